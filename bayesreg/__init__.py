@@ -1,0 +1,13 @@
+"""Bayesian neural regression: one NumPyro model, fitted by evidence, MAP or Hamiltonian Monte Carlo."""
+
+from bayesreg import datasets
+from bayesreg.inference.evidence import Evidence
+from bayesreg.inference.fitting import fit
+from bayesreg.inference.map import MAP
+from bayesreg.inference.regularized import Regularized
+from bayesreg.inference.sampling import HMC, NUTS
+from bayesreg.model import noise, priors
+from bayesreg.model.model import Model
+from bayesreg.model.networks import MLP, Function, Linear
+from bayesreg.posterior.fit import Fit
+from bayesreg.posterior.prediction import Prediction

@@ -1,0 +1,1 @@
+"""Jacobians and Gauss-Newton matrices, accumulated over blocks of rows, and their factors."""

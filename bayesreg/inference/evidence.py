@@ -1,0 +1,181 @@
+"""The evidence framework: integrate over the weights, optimise the hyperparameters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesreg.data.options import check_choice, check_count
+from bayesreg.data.tables import Array
+from bayesreg.inference.method import Optimizing
+from bayesreg.inference.noise_levels import NoiseLevel
+from bayesreg.inference.problem import Problem
+from bayesreg.inference.results import Outcome, gaussian_fit, mixture_fit
+from bayesreg.inference.run import Run
+from bayesreg.inference.search import Mode, Search, Settling
+from bayesreg.model import priors
+from bayesreg.model.hyperpriors import Fixed
+from bayesreg.model.networks import MLP
+from bayesreg.posterior.fit import Fit
+
+MLP_TOLERANCE = 1e-5
+_FALL, _PATIENCE = 10.0, 8
+
+
+@dataclass(frozen=True)
+class Evidence(Optimizing):
+    """Gauss-Newton Bayesian regularisation: Levenberg-Marquardt steps between updates of alpha and beta.
+
+    Parameters
+    ----------
+    restarts : int
+        Random starts, which are combined as a mixture. One that is far worse gets no share.
+    stop : {"peak", "settled"}
+        A network that is too wide for its data overfits on its way to the mode, and its evidence falls.
+        "peak" then returns the weights of highest evidence, which are not a minimum of the cost.
+        "settled" always runs to the fixed point of the updates.
+
+    See `Optimizing` for the other options. The default tolerance for an MLP is 1e-5.
+    """
+
+    restarts: int = 1
+    stop: str = "peak"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("restarts", self.restarts)
+        check_choice("stop", self.stop, ("peak", "settled"))
+
+    def fit(self, problem: Problem, run: Run) -> Fit:
+        with run.bar("evidence", " steps") as bar:
+
+            def restart(number: int) -> Fit | None:
+                if number and run.is_out_of_time():
+                    return None
+                return gaussian_fit(self, self.search(problem, run, number, bar.update), has_evidence=True)
+
+            fits = [fit for fit in run.map(restart, range(self.restarts)) if fit is not None]
+        if len(fits) == 1:
+            return fits[0]
+        # Sound modes differ in log evidence by about root N, and failures by about N. Dividing by
+        # root N averages over the first kind, which predicts better than the best one alone.
+        evidence = np.array([fit.log_evidence for fit in fits])
+        return mixture_fit(fits, special.softmax(evidence / np.sqrt(problem.count)))
+
+    def search(
+        self, problem: Problem, run: Run, restart: int, on_step: Callable[[], Any] = lambda: None
+    ) -> Outcome:
+        """One start, run to its end."""
+        if problem.model.prior.is_sparse:
+            search = self.start_from_gaussian_fit(problem, run, restart, on_step)
+        else:
+            rng = run.rng(restart)
+            search = Search.fresh(problem, self.starting_weights(problem, rng, restart), rng, on_step=on_step)
+            if self.init is None or restart:
+                warm_up(search)
+            else:
+                _resume(search)
+        return self.continue_search(search, run)
+
+    def start_from_gaussian_fit(
+        self, problem: Problem, run: Run, restart: int, on_step: Callable[[], Any]
+    ) -> Search:
+        """A search from a rough evidence fit under the default Gaussian prior.
+
+        Rules that count weights, and not well-determined ones, collapse to zero from a random start.
+        """
+        prior = problem.model.prior
+        smooth = problem.with_parts(prior=priors.Gaussian(prior.groups, intercept_std=prior.intercept_std))
+        rough = Evidence(max_steps=min(self.max_steps, 100), tolerance=1e-3, init=self.init)
+        first = rough.search(smooth, run, restart, on_step)
+        weights, level = first.mode.point.weights, first.mode.level
+        if self.init is not None and not restart:
+            weights = self.starting_weights(problem, run.rng(restart))
+        precision = prior.precision_for(first.mode.precision**-0.5)
+        hyperprior = prior.hyperprior_for(problem.layout)
+        if isinstance(hyperprior, Fixed):
+            precision = hyperprior.mode(precision, precision)
+        search = Search(problem, weights, precision, level, on_step=on_step)
+        search.minimiser, search.steps = first.search.minimiser, first.search.steps
+        if prior.is_sparse and self.init is None:
+            search.descend(4)  # let idle weights reach zero before the live ones are counted
+        return search
+
+    def continue_search(self, search: Search, run: Run) -> Outcome:
+        """Alternate updates and steps until they settle, or the evidence has passed its peak."""
+        problem = search.problem
+        settling = Settling(search, run, self.tolerance, self.max_steps, MLP_TOLERANCE)
+        watches_peak = self.stop == "peak" and isinstance(problem.model.network, MLP)
+        best, best_score, progress = None, -np.inf, np.inf
+        cycles = CycleBreaker()
+        while True:
+            mode = search.mode()
+            search.record(mode)
+            score = mode.log_evidence + problem.noise.log_prior(mode.level)
+            score += float(search.prior.hyperprior.log_density(mode.precision).sum())
+            if best is None or score > best_score:
+                best, best_score = mode, score
+            if watches_peak and score < best_score - _FALL and mode.step >= best.step + _PATIENCE:
+                reason = (
+                    f"the evidence peaked at step {best.step}, and fell by {best_score - score:.0f} after it"
+                )
+                return Outcome(search, best, True, reason)
+            if settling.is_over(progress):
+                return Outcome(search, mode, settling.converged, settling.reason)
+            progress = 0.0
+            if not cycles.is_cycling(search):
+                progress = search.set(*evidence_update(search, mode), mode.approximation.determined)
+            progress += search.descend(1 if problem.layout.is_linear else 2)
+
+
+def evidence_update(search: Search, mode: Mode) -> tuple[Array, NoiseLevel]:
+    prior, approximation = search.prior, mode.approximation
+    totals = prior.totals(mode.point.weights)
+    precision = prior.hyperprior.mode(approximation.determined / prior.prior.power, totals)
+    if prior.prior.is_sparse:
+        precision = np.where(totals > 0, precision, mode.precision)  # an empty group has left the model
+    level = search.problem.noise.update(mode.level, search.residual, search.leverage(approximation))
+    return precision, level
+
+
+class CycleBreaker:
+    """The count of non-zero weights jumps, so its update can circle a fixed point that does not exist."""
+
+    def __init__(self) -> None:
+        self._last: Array | None = None
+        self._directions: Any = 0
+        self._reversals: Any = 0
+
+    def is_cycling(self, search: Search) -> bool:
+        if not search.prior.prior.is_sparse:
+            return False
+        counts = search.prior.counts(search.point.weights)
+        if self._last is not None:
+            direction = np.sign(counts - self._last)
+            self._reversals = self._reversals + (direction * self._directions < 0)
+            self._directions = np.where(direction != 0, direction, self._directions)
+        self._last = counts
+        return bool(np.max(self._reversals) >= 20)
+
+
+def warm_up(search: Search) -> None:
+    """Hold the hyperparameters until there is a fit to judge; updating at once can collapse it to zero."""
+    hyperprior = search.prior.hyperprior
+    if isinstance(hyperprior, Fixed):
+        search.precision = hyperprior.mode(search.precision, search.precision)
+    if not isinstance(search.problem.model.network, MLP):
+        for _ in range(20):
+            if search.descend(5) < 1e-6 * search.problem.count:
+                break
+        return
+    search.descend(4)
+
+
+def _resume(search: Search) -> None:
+    """Bring the hyperparameters into line with given weights before any step is taken."""
+    for _ in range(30):
+        mode = search.mode()
+        if search.set(*evidence_update(search, mode), mode.approximation.determined) < 1e-12:
+            break

@@ -1,0 +1,129 @@
+"""`fit`: check the call, scale the data, and hand them to a backend."""
+
+from dataclasses import replace
+from typing import Any
+
+from bayesreg.data.dataset import Dataset
+from bayesreg.data.options import check_count, check_instance, check_positive
+from bayesreg.data.scaling import Scaling
+from bayesreg.inference.evidence import Evidence
+from bayesreg.inference.method import Method
+from bayesreg.inference.problem import Problem
+from bayesreg.inference.run import Run, numerics
+from bayesreg.inference.sampling import NUTS, Sampling
+from bayesreg.model.model import Model
+from bayesreg.model.networks import Function, Network
+from bayesreg.model.noise import ConstantNoise
+from bayesreg.posterior.fit import Fit
+
+MOST_WEIGHTS = 12_000
+
+
+def fit(
+    X: Any,
+    y: Any,
+    model: Any = None,
+    method: Method | None = None,
+    *,
+    seed: int = 0,
+    standardize: bool | None = None,
+    sample_weight: Any = None,
+    time_budget: float | None = None,
+    progress: bool = True,
+) -> Fit:
+    """Fit a model to data.
+
+    Parameters
+    ----------
+    X : array, list or data frame, (rows, inputs) or (rows,)
+    y : array, list or data frame, (rows,) or (rows, outputs)
+    model : Model or NumPyro model, optional
+        A NumPyro model of your own needs `NUTS` or `HMC`, and gets `NUTS` by default.
+    method : Evidence, MAP, NUTS, HMC, Regularized or Committee, optional
+        With neither model nor method, a `Committee` chooses for itself. With a `Model`, `Evidence`.
+    seed : int
+    standardize : bool, optional
+        Scale X and y to zero mean and unit deviation first. The default is yes for `MLP` and `Linear`.
+        A network without an intercept is scaled but not centred, so that it keeps its origin.
+    sample_weight : array, (rows,), optional
+        How often each row counts: a weight of 2 is the same as having the row twice.
+    time_budget : float, optional
+        Seconds after which to return what there is. Compilation cannot be cut short.
+    progress : bool
+        Show a progress bar if the fit takes more than a few seconds.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> X, y = br.datasets.motorcycle()
+    >>> fit = br.fit(X, y, br.Model(br.MLP(hidden=(8,))), br.Evidence())
+    >>> low, high = fit.predict(X).interval(0.9)
+    """
+    check_count("seed", seed, 0)
+    if time_budget is not None:
+        check_positive("time_budget", time_budget)
+    if standardize is not None:
+        check_instance("standardize", standardize, bool, "True, False or None")
+    if method is not None:
+        check_instance("method", method, Method, "a backend such as Evidence(), MAP() or NUTS()")
+    run = Run(seed, time_budget, progress)
+    data = Dataset.read(X, y, sample_weight)
+    with numerics():
+        if model is None or isinstance(model, Model):
+            method = method or Evidence()
+            problem = _problem(model or method.default_model(), data, standardize)
+            method.check(problem)
+            result = method.fit(problem, run)
+        else:
+            result = _sampler_for(model, method, standardize).fit_program(model, data, run)
+    return replace(result, seconds=run.elapsed)
+
+
+def _problem(model: Model, data: Dataset, standardize: bool | None) -> Problem:
+    network, outputs = model.network, data.y.shape[1]
+    if model.outputs not in (None, outputs):
+        raise ValueError(f"the model has outputs={model.outputs}, but y has {outputs} columns")
+    if not data.targets.is_vector:
+        model = replace(model, outputs=outputs)
+    if isinstance(network, Function):
+        _check_function(network, data)
+    scaling = Scaling.identity(data)
+    if network.standardizes if standardize is None else standardize:
+        scaling = Scaling.standard(data, centre=getattr(network, "intercept", True))
+    problem = Problem(model, data, scaling)
+    if problem.layout.size > MOST_WEIGHTS:
+        raise ValueError(
+            f"the model has {problem.layout.size} weights, and the limit is {MOST_WEIGHTS}: its curvature alone "
+            f"would take {8e-9 * problem.layout.size**2:.1f} GB. Use fewer units or inputs"
+        )
+    model.prior.hyperprior_for(problem.layout)
+    if isinstance(model.noise, ConstantNoise):
+        model.noise.hyperprior_for(scaling.y_scale)
+    return problem
+
+
+def _check_function(network: Function, data: Dataset) -> None:
+    outputs = data.y.shape[1]
+    for rows in (len(data.X), 1):
+        shape = network.result_shape(rows, data.X.shape[1])
+        if shape != (rows, outputs) and (outputs > 1 or shape not in ((rows,), () if rows == 1 else None)):
+            raise ValueError(
+                f"the Function's f returns shape {shape} for X of shape {(rows, data.X.shape[1])}, "
+                f"but must return one row of {outputs} for each row of X"
+            )
+
+
+def _sampler_for(model: Any, method: Method | None, standardize: bool | None) -> Sampling:
+    if isinstance(model, Method):
+        raise TypeError(f"model is the backend {model!r}; pass it as method=...")
+    if isinstance(model, Network):
+        raise TypeError("model is a network; wrap it, as in Model(network=...)")
+    if isinstance(model, type) or not callable(model):
+        check_instance("model", model, Model, "a Model(...) or a NumPyro model")
+    if standardize:
+        raise ValueError("standardize=True needs a Model; a NumPyro model of your own gets the raw data")
+    if method is not None and not isinstance(method, Sampling):
+        raise TypeError(
+            f"method must be NUTS or HMC for a NumPyro model of your own, not {type(method).__name__}"
+        )
+    return method or NUTS()

@@ -1,0 +1,90 @@
+"""The MAP framework: integrate over the hyperparameters, optimise the weights."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg.data.tables import Array
+from bayesreg.inference.evidence import MLP_TOLERANCE, CycleBreaker, Evidence
+from bayesreg.inference.method import Optimizing
+from bayesreg.inference.noise_levels import NoiseLevel
+from bayesreg.inference.problem import Problem
+from bayesreg.inference.results import Outcome, gaussian_fit
+from bayesreg.inference.run import Run
+from bayesreg.inference.search import Search, Settling
+from bayesreg.model import priors
+from bayesreg.model.hyperpriors import Fixed
+from bayesreg.model.model import Model
+from bayesreg.posterior.fit import Fit
+
+_MOST_RISE = 1.5
+
+
+@dataclass(frozen=True)
+class MAP(Optimizing):
+    """The most probable weights with alpha and beta integrated out, and error bars at the values implied.
+
+    The objective falls without limit at zero weights, so the search starts from an evidence fit and raises
+    alpha gently to the first mode. If there is none, the fit says that it collapsed and is not `converged`.
+    With no model given, this backend uses the Laplace prior, which collapses far less often.
+
+    See `Optimizing` for the options. The default tolerance for an MLP is 1e-5.
+    """
+
+    def default_model(self) -> Model:
+        return Model(prior=priors.Laplace())
+
+    def fit(self, problem: Problem, run: Run) -> Fit:
+        with run.bar("MAP", " steps") as bar:
+            start = Evidence(max_steps=self.max_steps, init=self.init)
+            search = start.start_from_gaussian_fit(problem, run, 0, bar.update)
+            first_signal, first_error = _signal(search), search.mean_squared_error
+            settling = Settling(search, run, self.tolerance, self.max_steps, MLP_TOLERANCE)
+            cycles, progress = CycleBreaker(), np.inf
+            search.record()
+            while not settling.is_over(progress):
+                progress = 0.0
+                if not cycles.is_cycling(search):
+                    precision, level = implied_hyperparameters(search)
+                    gentle = np.minimum(precision, _MOST_RISE * search.precision)
+                    progress = search.set(gentle, level, search.prior.counts(search.point.weights))
+                progress += search.descend(1 if problem.layout.is_linear else 2)
+                search.record()
+        mode, converged, reason = search.mode(), settling.converged, settling.reason
+        signal = _signal(search)
+        is_flat = signal < 0.1 * first_signal or signal * problem.count < 0.5 * np.mean(mode.level.scale**2)
+        if is_flat and not isinstance(search.prior.hyperprior, Fixed):
+            converged = False
+            reason = "the weights collapsed to zero: there is no mode away from it, so the fit is flat; use Evidence"
+        elif _interpolates(search, mode.approximation.effective, first_error):
+            converged = False
+            reason = (
+                "the noise collapsed to zero: the network interpolates the data; use Evidence or fewer units"
+            )
+        return gaussian_fit(self, Outcome(search, mode, converged, reason))
+
+
+def implied_hyperparameters(search: Search) -> tuple[Array, NoiseLevel]:
+    """Alpha and beta at which the regularised cost has the same gradient as the MAP objective."""
+    prior, weights = search.prior, search.point.weights
+    counts = prior.counts(weights)
+    precision = prior.hyperprior.mean(counts / prior.prior.power, prior.totals(weights))
+    level = search.problem.noise.update(search.level, search.residual, 0.0, integrate=True)
+    return np.where(counts > 0, precision, search.precision), level  # an empty group has left the model
+
+
+def _signal(search: Search) -> float:
+    """The mean square of what the grouped weights add to the function."""
+    values, row_weights = search.point.values, search.problem.data.row_weights
+    if search.problem.layout.intercepts:
+        base = np.average(values, axis=1, weights=row_weights)[:, None]
+    else:
+        at_zero = search.problem.rows.values(np.zeros_like(search.point.weights))
+        base = np.where(np.isfinite(at_zero), at_zero, 0)
+    return float(np.average((values - base) ** 2, axis=1, weights=row_weights).mean())
+
+
+def _interpolates(search: Search, effective: float, first_error: float) -> bool:
+    if isinstance(search.problem.noise.hyperprior, Fixed):
+        return False
+    return effective > 0.8 * search.problem.count and search.mean_squared_error < 0.01 * first_error

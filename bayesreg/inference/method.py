@@ -1,0 +1,71 @@
+"""What the backends have in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from bayesreg.data.options import check_count, check_positive
+from bayesreg.data.tables import Array
+from bayesreg.inference.problem import Problem
+from bayesreg.inference.run import Run
+from bayesreg.model.model import Model
+from bayesreg.posterior.fit import Fit
+
+
+class Method(ABC):
+    """A way of fitting a model."""
+
+    def default_model(self) -> Model:
+        return Model()
+
+    def check(self, problem: Problem) -> None:  # noqa: B027
+        """Refuse options that do not suit this problem, before anything is compiled."""
+
+    @abstractmethod
+    def fit(self, problem: Problem, run: Run) -> Fit: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimizing(Method):
+    """A backend that finds a mode and puts a Gaussian around it.
+
+    Parameters
+    ----------
+    max_steps : int
+        The most Levenberg-Marquardt steps.
+    tolerance : float, optional
+        Stop once the log posterior gains less than this for each observation, three rounds running.
+        By default linear models and functions run to rounding error; for an MLP see each backend.
+    init : Fit or weights, optional
+        Where to start: an earlier fit of the same network, or its `weights`.
+    """
+
+    max_steps: int = 2000
+    tolerance: float | None = None
+    init: Any = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        check_count("max_steps", self.max_steps)
+        if self.tolerance is not None:
+            check_positive("tolerance", self.tolerance, allow_zero=True)
+
+    def check(self, problem: Problem) -> None:
+        self._given_weights(problem)
+
+    def starting_weights(self, problem: Problem, rng: np.random.Generator, restart: int = 0) -> Array:
+        given = self._given_weights(problem)
+        return problem.layout.random_weights(rng, problem.X, restart) if given is None or restart else given
+
+    def _given_weights(self, problem: Problem) -> Array | None:
+        if self.init is None:
+            return None
+        source = self.init.weights if isinstance(self.init, Fit) else self.init
+        weights = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(source)] or [[]]).astype(float)
+        if len(weights) != problem.layout.size or not np.isfinite(weights).all():
+            raise ValueError(
+                f"init must hold {problem.layout.size} finite weights, but it has {len(weights)} values"
+            )
+        return weights

@@ -1,0 +1,164 @@
+"""Updates of the noise's parameters, given the residuals.
+
+A fitted function has used up part of each observation: its leverage h. Counting each row as 1 - h
+observations is the evidence framework's update, and gives beta = (N - gamma) / (N S) for Gaussian noise.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesreg.curvature.rows import Rows
+from bayesreg.data.tables import Array
+from bayesreg.inference.weight_prior import Approximation, WeightPrior
+from bayesreg.model.families import NORMAL, Family
+from bayesreg.model.noise import EXCESS_DF_PRIOR, MIN_DF, ConstantNoise, Heteroscedastic, Noise
+from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt, Point
+
+_START_DF = 20.0
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseLevel:
+    """`scale` is (outputs, 1) or (outputs, rows). The last three belong to input-dependent noise."""
+
+    scale: Array
+    df: Array | None
+    weights: Array | None = None
+    weight_precision: Array | None = None
+    approximation: Approximation | None = None
+
+    @property
+    def precision(self) -> Array:
+        """Beta for each output: the geometric mean over the rows, where it varies."""
+        return np.exp(-2 * np.log(self.scale).mean(axis=1))
+
+
+class NoiseEstimator:
+    """Estimates a level that is the same for every row, and the degrees of freedom."""
+
+    def __init__(self, noise: Noise, row_weights: Array, y_scale: Array) -> None:
+        self.noise, self.family, self.row_weights = noise, noise.family, row_weights
+        self.count = float(row_weights.sum())
+        constant = noise.base if isinstance(noise, Heteroscedastic) else noise
+        assert isinstance(constant, ConstantNoise)
+        self.hyperprior = constant.hyperprior_for(y_scale)
+
+    def start(self, variance: Array, rng: np.random.Generator) -> NoiseLevel:
+        df = None
+        if self.noise.learns_df or self.noise.fixed_df:
+            df = np.full((len(variance), 1), self.noise.fixed_df or _START_DF)
+        half = np.full(len(variance), self.count / 2)
+        precision = self.hyperprior.mode(
+            half, half * variance / self.family.variance(self.noise.fixed_df or _START_DF)
+        )
+        return NoiseLevel(precision[:, None] ** -0.5, df)
+
+    def update(
+        self, level: NoiseLevel, residual: Array, leverage: Any, integrate: bool = False
+    ) -> NoiseLevel:
+        """With `integrate`, beta is its conditional mean, as in the MAP framework, and not its mode."""
+        left = np.broadcast_to(1 - leverage, residual.shape)
+        half_count = np.maximum(left @ self.row_weights, min(0.5, self.count / 2)) / 2
+        estimate = self.hyperprior.mean if integrate else self.hyperprior.mode
+        level = self._with_df(level, residual, leverage)
+        scale = level.scale
+        for _ in range(1 if self.family is NORMAL else 4):
+            squares = self.family.reweighting(residual / scale, level.df) * residual**2
+            scale = estimate(half_count, squares @ self.row_weights / 2)[:, None] ** -0.5
+        return replace(level, scale=scale)
+
+    def log_prior(self, level: NoiseLevel) -> float:
+        """The log hyperprior at `level`, up to a constant."""
+        total = float(self.hyperprior.log_density(level.precision).sum())
+        if self.noise.learns_df and level.df is not None:
+            total += float(EXCESS_DF_PRIOR.log_density(level.df - MIN_DF).sum())
+        return total
+
+    def _with_df(self, level: NoiseLevel, residual: Array, leverage: Any) -> NoiseLevel:
+        if not self.noise.learns_df or level.df is None:
+            return level
+        z = residual / level.scale
+        used = np.broadcast_to(leverage, z.shape) @ self.row_weights
+
+        def height(log_excess: Array) -> Array:
+            df = MIN_DF + np.exp(log_excess)
+            fit = self.family.log_pdf(z, df[:, None]) @ self.row_weights
+            return (
+                fit
+                - used / 2 * np.log(self.family.information(df))
+                + EXCESS_DF_PRIOR.log_density(df - MIN_DF)
+            )
+
+        # One Newton step for each output, by differences; updates are repeated until they settle.
+        here, gap = np.log(level.df[:, 0] - MIN_DF), 1e-2
+        below, at, above = height(here - gap), height(here), height(here + gap)
+        slope, bend = (above - below) / (2 * gap), (2 * at - above - below) / gap**2
+        move = np.clip(slope / np.maximum(bend, 1e-3), -1, 1)
+        return replace(level, df=MIN_DF + np.exp(here + move)[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class _LogScaleLoss:
+    """The negative log evidence as a function of the noise network's weights."""
+
+    rows: Rows
+    family: Family
+    df: Array | None
+    residual: Array
+    left: Array
+    row_weights: Array
+
+    def at(self, weights: Array) -> Point:
+        return Point(weights, self.rows.values(weights))
+
+    def __call__(self, point: Point) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            log_pdf = self.family.log_pdf(self.residual * np.exp(-point.values), self.df)
+        return float(((self.left * point.values - log_pdf) @ self.row_weights).sum())
+
+    def expand(self, point: Point) -> Expansion:
+        z = self.residual * np.exp(-point.values)
+        information = self.family.log_scale_information(self.df) * self.left
+        surprise = (self.family.reweighting(z, self.df) * z * z - self.left) / information
+        precision = information * self.row_weights
+        return Expansion(*self.rows.normal_equations(point.weights, precision, surprise), precision)
+
+    def bend(self, point: Point, direction: Array, expansion: Expansion) -> None:
+        return None
+
+
+class NoiseNetworkEstimator(NoiseEstimator):
+    """Estimates input-dependent noise, with an evidence update for its network's own alphas."""
+
+    def __init__(self, noise: Heteroscedastic, X: Array, row_weights: Array, y_scale: Array) -> None:
+        super().__init__(noise, row_weights, y_scale)
+        self.X, self.layout = X, noise.layout(X.shape[1], len(y_scale))
+        self.rows, self.prior = Rows(self.layout, X), WeightPrior(noise.prior, self.layout)
+
+    def start(self, variance: Array, rng: np.random.Generator) -> NoiseLevel:
+        level = super().start(variance, rng)
+        weights = self.layout.random_weights(rng, self.X)
+        weights[-self.layout.intercepts :] = np.log(level.scale[:, 0])
+        half = self.prior.groups.sizes / 2
+        return replace(level, weights=weights, weight_precision=self.prior.hyperprior.mode(half, half / 4))
+
+    def update(
+        self, level: NoiseLevel, residual: Array, leverage: Any, integrate: bool = False
+    ) -> NoiseLevel:
+        assert level.weights is not None and level.weight_precision is not None
+        level = self._with_df(level, residual, leverage)
+        left = np.clip(np.broadcast_to(1 - leverage, residual.shape), 1e-3, 1)
+        # A floor keeps the level finite where the data are fitted exactly.
+        residual = np.hypot(residual, 1e-10)
+        loss = _LogScaleLoss(self.rows, self.family, level.df, residual, left, self.row_weights)
+        assert level.weights is not None and level.weight_precision is not None
+        point, penalty = loss.at(level.weights), self.prior.penalty(level.weight_precision)
+        minimiser = LevenbergMarquardt(1e-2)
+        for _ in range(2):
+            expansion = loss.expand(point)
+            point, _ = minimiser.step(loss, penalty, point, expansion)
+        approximation = self.prior.approximate(point.weights, level.weight_precision, expansion.curvature)
+        precision = self.prior.hyperprior.mode(approximation.determined / 2, self.prior.totals(point.weights))
+        return NoiseLevel(np.exp(point.values), level.df, point.weights, precision, approximation)

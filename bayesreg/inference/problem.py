@@ -1,0 +1,82 @@
+"""A model bound to scaled data: what every backend starts from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesreg.curvature.rows import Rows
+from bayesreg.data.dataset import Dataset
+from bayesreg.data.scaling import Scaling
+from bayesreg.data.tables import Array
+from bayesreg.inference.likelihood import Likelihood
+from bayesreg.inference.noise_levels import NoiseEstimator, NoiseLevel, NoiseNetworkEstimator
+from bayesreg.model.layout import Layout
+from bayesreg.model.model import Model
+from bayesreg.model.noise import Heteroscedastic
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    model: Model
+    data: Dataset
+    scaling: Scaling
+
+    @cached_property
+    def X(self) -> Array:
+        return self.scaling.inputs(self.data.X)
+
+    @cached_property
+    def y(self) -> Array:
+        """Scaled targets as (outputs, rows)."""
+        return self.scaling.targets(self.data.y).T.copy()
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.model.network, self.X.shape[1], len(self.y))
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows(self.layout, self.X)
+
+    @cached_property
+    def count(self) -> float:
+        """N: the number of scalar targets, with rows counted by their weights."""
+        return float(self.data.row_weights.sum()) * len(self.y)
+
+    @cached_property
+    def noise(self) -> NoiseEstimator:
+        noise, row_weights = self.model.noise, self.data.row_weights
+        if isinstance(noise, Heteroscedastic):
+            return NoiseNetworkEstimator(noise, self.X, row_weights, self.scaling.y_scale)
+        return NoiseEstimator(noise, row_weights, self.scaling.y_scale)
+
+    @property
+    def log_jacobian(self) -> float:
+        """What turns a log density of all the scaled targets into one in the user's units."""
+        return -float(self.data.row_weights.sum() * np.log(self.scaling.y_scale).sum())
+
+    def likelihood(self, level: NoiseLevel) -> Likelihood:
+        family, linear = self.model.noise.family, self.layout.is_linear
+        return Likelihood(self.rows, self.y, self.data.row_weights, family, level.scale, level.df, linear)
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        names = self.data.input_names
+        if self.scaling.axes is not None:
+            names = tuple(f"component{i}" for i in range(self.layout.inputs))
+        return self.model.prior.partition(self.layout).names(names)
+
+    def by_group(self, values: Array) -> dict[str, float]:
+        return dict(zip(self.group_names, map(float, values), strict=True))
+
+    def precision_per_strength(self, noise_precision: Array) -> float:
+        """alpha / xi, at the geometric mean of the outputs' betas."""
+        return float(np.exp(np.log(noise_precision).mean())) * self.count * self.model.prior.power / 2
+
+    def with_parts(self, **parts: Any) -> "Problem":
+        """The same data under a model with another prior or noise, sharing what is already computed."""
+        other = replace(self, model=replace(self.model, **parts))
+        vars(other).update(X=self.X, y=self.y, layout=self.layout, rows=self.rows)
+        return other

@@ -1,0 +1,105 @@
+"""From a search's last state to a `Fit`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.data.tables import Array
+from bayesreg.inference.noise_levels import NoiseLevel, NoiseNetworkEstimator
+from bayesreg.inference.problem import Problem
+from bayesreg.inference.search import Mode, Search
+from bayesreg.model.symmetry import log_symmetry
+from bayesreg.posterior.fit import Fit
+from bayesreg.posterior.gaussian import GaussianPosterior, LinearizedNetwork, Mixture, NoiseField
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The state that a search ends with, and why it ended."""
+
+    search: Search
+    mode: Mode
+    converged: bool
+    reason: str
+
+
+def estimates(problem: Problem, weights: Array, precision: Array, noise_precision: Array) -> dict[str, Any]:
+    """The fields of a `Fit` that every backend fills for one of our models."""
+    return {
+        "model": problem.model,
+        "data": problem.data,
+        "scaling": problem.scaling,
+        "layout": problem.layout,
+        "weight_vector": weights,
+        "weight_precision": problem.by_group(precision),
+        "strength": problem.by_group(precision / problem.precision_per_strength(noise_precision)),
+        "noise_precision": float(noise_precision[0]) if problem.data.targets.is_vector else noise_precision,
+    }
+
+
+def bounds_touched(problem: Problem, precision: Array | None, noise_precision: Array) -> str:
+    """A clause for the stop reason, naming the precisions that lie on a bound of their hyperprior."""
+    names = ["beta"] if problem.noise.hyperprior.at_bound(noise_precision).any() else []
+    if precision is not None:
+        touching = problem.model.prior.hyperprior_for(problem.layout).at_bound(precision)
+        names += [f"alpha of {name!r}" for name, at in zip(problem.group_names, touching, strict=True) if at]
+    return f"; at a bound of the hyperprior: {', '.join(names)}" if names else ""
+
+
+def gaussian_posterior(problem: Problem, mode: Mode) -> GaussianPosterior:
+    network = LinearizedNetwork(problem.layout, mode.point.weights, mode.approximation.root)
+    level, family = mode.level, problem.model.noise.family
+    field = _noise_field(problem, level)
+    return GaussianPosterior(
+        problem.scaling, network, mode.precision, family, level.precision, level.df, field
+    )
+
+
+def _noise_field(problem: Problem, level: NoiseLevel) -> NoiseField | None:
+    if level.weights is None or level.approximation is None:
+        return None
+    assert isinstance(problem.noise, NoiseNetworkEstimator)
+    network = LinearizedNetwork(problem.noise.layout, level.weights, level.approximation.root)
+    log_scale = np.log(level.scale[:, problem.data.row_weights > 0])
+    return NoiseField(network, log_scale.min(axis=1, keepdims=True), log_scale.max(axis=1, keepdims=True) + 1)
+
+
+def gaussian_fit(method: Any, outcome: Outcome, *, has_evidence: bool = False, tuned: bool = True) -> Fit:
+    """`tuned` says that the alphas came from their hyperprior, and not from the user."""
+    problem, mode = outcome.search.problem, outcome.mode
+    weights, approximation = mode.point.weights, mode.approximation
+    return Fit(
+        method=method,
+        posterior=gaussian_posterior(problem, mode),
+        converged=outcome.converged,
+        stop_reason=outcome.reason
+        + bounds_touched(problem, mode.precision if tuned else None, mode.level.precision),
+        log_evidence=mode.log_evidence + problem.log_jacobian if has_evidence else None,
+        log_symmetry=log_symmetry(problem.layout, weights) if has_evidence else None,
+        effective_parameters=approximation.effective,
+        effective_parameters_by_group=problem.by_group(approximation.determined),
+        history=_history(outcome.search),
+        **estimates(problem, weights, mode.precision, mode.level.precision),
+    )
+
+
+def _history(search: Search) -> pd.DataFrame:
+    rows = search.history
+    columns = {name: [row[name] for row in rows] for name in rows[0] if name != "precision"}
+    alphas = np.transpose([row["precision"] for row in rows])
+    columns |= {
+        f"alpha {name}": alpha for name, alpha in zip(search.problem.group_names, alphas, strict=True)
+    }
+    return pd.DataFrame(columns)
+
+
+def mixture_fit(members: Sequence[Fit], shares: Array, **changes: Any) -> Fit:
+    """Combine Gaussian fits. Members with a negligible share are dropped; the largest one leads."""
+    order = [i for i in np.argsort(-shares, kind="stable") if shares[i] > 1e-3 * shares.max()]
+    kept, shares = tuple(members[i] for i in order), shares[order] / shares[order].sum()
+    posteriors = [fit.posterior for fit in kept if isinstance(fit.posterior, GaussianPosterior)]
+    mixture = Mixture(posteriors, shares)
+    return replace(kept[0], posterior=mixture, members=kept, shares=tuple(shares.tolist()), **changes)

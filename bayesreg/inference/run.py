@@ -1,0 +1,79 @@
+"""What a call of `fit` hands to its backend: seeds, a deadline, a progress bar and threads."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+import jax
+import numpy as np
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_QUIET_SECONDS = 3.0
+
+
+class Run:
+    def __init__(self, seed: int, time_budget: float | None, progress: bool) -> None:
+        self.seed, self.progress = seed, progress
+        self.budget = math.inf if time_budget is None else time_budget
+        self._started, self._cancelled = time.perf_counter(), False
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._started
+
+    def is_out_of_time(self, share: float = 1.0) -> bool:
+        return self._cancelled or self.elapsed > share * self.budget
+
+    def rng(self, *stream: int) -> np.random.Generator:
+        """An independent stream for each job, so that results do not depend on the threads' order."""
+        return np.random.default_rng([self.seed, *stream])
+
+    def bar(self, description: str, unit: str, total: int | None = None) -> tqdm:
+        """A bar that appears only if the fit takes a while."""
+        delay = max(_QUIET_SECONDS - self.elapsed, 0.01)
+        return tqdm(
+            desc=description, unit=unit, total=total, delay=delay, leave=False, disable=not self.progress
+        )
+
+    def map(self, job: Callable[[_Item], _Result], items: Iterable[_Item], workers: int = 0) -> list[_Result]:
+        """Run jobs on all cores. Compiled code and LAPACK free the interpreter, so threads suffice."""
+        items = list(items)
+        if len(items) == 1:
+            return [job(items[0])]
+        with ThreadPoolExecutor(workers or cores()) as pool:
+            try:
+                return list(pool.map(_in_float64(job), items))
+            except BaseException:
+                self._cancelled = True  # so that an interrupt does not wait for whole jobs
+                raise
+
+
+def _in_float64(job: Callable[[_Item], _Result]) -> Callable[[_Item], _Result]:
+    def scoped(item: _Item) -> _Result:
+        with jax.enable_x64(True):  # the setting is per thread
+            return job(item)
+
+    return scoped
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def numerics() -> Iterator[None]:
+    """Double precision, and BLAS on one thread: its idle threads spin and starve XLA's and ours."""
+    with jax.enable_x64(True), _thread_pools().limit(limits=1, user_api="blas"):
+        yield

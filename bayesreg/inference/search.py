@@ -1,0 +1,168 @@
+"""A descent on the weights whose hyperparameters may change along the way.
+
+The three optimising backends differ only in how they set the hyperparameters between steps.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesreg.data.tables import Array
+from bayesreg.inference.noise_levels import NoiseLevel
+from bayesreg.inference.problem import Problem
+from bayesreg.inference.run import Run
+from bayesreg.inference.weight_prior import Approximation, WeightPrior
+from bayesreg.model.networks import MLP, Function
+from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt, Point
+
+_CALM_ROUNDS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A search's state, with the Gaussian approximation there. `log_evidence` is of the scaled data."""
+
+    point: Point
+    precision: Array
+    level: NoiseLevel
+    approximation: Approximation
+    log_evidence: float
+    step: int
+
+
+class Search:
+    def __init__(
+        self,
+        problem: Problem,
+        weights: Array,
+        precision: Array,
+        level: NoiseLevel,
+        flat_intercept: bool = False,
+        on_step: Callable[[], Any] = lambda: None,
+    ) -> None:
+        self.problem, self.precision, self.level, self.on_step = problem, precision, level, on_step
+        self.prior = WeightPrior(problem.model.prior, problem.layout, flat_intercept)
+        self.likelihood = problem.likelihood(level)
+        self.point = self.likelihood.at(weights)
+        if not np.isfinite(self.point.values).all():
+            row = int(np.argwhere(~np.isfinite(self.point.values))[0, 1])
+            raise ValueError(f"the function is not finite at its starting weights (init), at row {row} of X")
+        is_mlp, is_linear = isinstance(problem.model.network, MLP), problem.layout.is_linear
+        self.minimiser = LevenbergMarquardt(
+            0 if is_linear else 0.1 if is_mlp else 1e-3, per_weight=not is_mlp
+        )
+        self.steps, self.history = 0, list[dict[str, Any]]()
+        self._expansion: Expansion | None = None
+
+    @classmethod
+    def fresh(cls, problem: Problem, weights: Array, rng: np.random.Generator, **options: Any) -> "Search":
+        """A weakly regularised start, with all the variation of y taken for noise."""
+        y, row_weights = problem.y, problem.data.row_weights
+        deviations = y - np.average(y, axis=1, weights=row_weights)[:, None]
+        variance = np.average(deviations**2, axis=1, weights=row_weights)
+        level = problem.noise.start(np.where(variance > 0, variance, 1.0), rng)
+        groups = problem.model.prior.partition(problem.layout)
+        search = cls(problem, weights, np.ones(len(groups)), level, **options)
+        std = np.maximum(np.sqrt(groups.sum(weights**2) / groups.sizes), 1)
+        if not isinstance(problem.model.network, MLP):
+            # Parameters in unknown units: be far weaker than the data on every one that they touch.
+            information = search.expansion.curvature.diagonal()[: len(groups.index)] / problem.count
+            std = 100 * np.maximum(std, np.min(information[information > 0], initial=1.0) ** -0.5)
+        search.precision = problem.model.prior.precision_for(std * max(1, WARM[0]))
+        return search
+
+    @property
+    def expansion(self) -> Expansion:
+        if self._expansion is None:
+            self._expansion = self.likelihood.expand(self.point)
+        return self._expansion
+
+    @property
+    def residual(self) -> Array:
+        return self.problem.y - self.point.values
+
+    @property
+    def mean_squared_error(self) -> float:
+        return float((self.residual**2 @ self.problem.data.row_weights).sum()) / self.problem.count
+
+    def descend(self, steps: int) -> float:
+        """Take up to `steps` steps, and return the fall in the negative log posterior."""
+        penalty, total = self.prior.penalty(self.precision), 0.0
+        for _ in range(steps):
+            point, gain = self.minimiser.step(self.likelihood, penalty, self.point, self.expansion)
+            if point is not self.point:
+                self.point, self._expansion = point, None
+            self.steps += 1
+            self.on_step()
+            total += gain
+            if gain == 0:
+                break
+        return total
+
+    def set(self, precision: Array, level: NoiseLevel, counts: Any = 1.0) -> float:
+        """Change the hyperparameters. Returns roughly how many nats the change is worth."""
+        change = 0.0
+        if precision is not self.precision:
+            change = float(np.sum(counts * np.log(precision / self.precision) ** 2)) / 2
+        change += self.problem.count * float(np.mean(np.log(level.scale / self.level.scale) ** 2))
+        likelihood = self.likelihood.with_noise(level.scale, level.df)
+        if self._expansion is not None:
+            self._expansion = likelihood.rescaled(self.likelihood, self._expansion)
+        self.precision, self.level, self.likelihood = precision, level, likelihood
+        return change
+
+    def mode(self) -> Mode:
+        curvature = self.likelihood.fisher(self.point, lambda: self.expansion)
+        approximation = self.prior.approximate(self.point.weights, self.precision, curvature)
+        log_evidence = approximation.log_occam - self.likelihood(self.point)
+        if self.level.approximation is not None:
+            log_evidence += self.level.approximation.log_occam
+        return Mode(self.point, self.precision, self.level, approximation, log_evidence, self.steps)
+
+    def leverage(self, approximation: Approximation) -> Any:
+        """The share of each observation that the fit has used up; its average, where that is enough."""
+        if self.level.scale.size == 1 and self.level.weights is None:
+            return approximation.effective / self.problem.count
+        variances = self.problem.rows.variances(self.point.weights, approximation.root)
+        return variances * self.likelihood.information
+
+    def record(self, mode: Mode | None = None) -> None:
+        row = {"step": self.steps, "training_error": self.mean_squared_error, "precision": self.precision}
+        if mode is not None:
+            row["effective_parameters"] = mode.approximation.effective
+            row["log_evidence"] = mode.log_evidence + self.problem.log_jacobian
+        self.history.append(row)
+
+
+class Settling:
+    """Decides when rounds of steps and updates have stopped making progress."""
+
+    def __init__(
+        self, search: Search, run: Run, tolerance: float | None, max_steps: int, for_mlp: float
+    ) -> None:
+        network = search.problem.model.network
+        default = for_mlp if isinstance(network, MLP) else 1e-16 if isinstance(network, Function) else 1e-22
+        self._threshold = (default if tolerance is None else tolerance) * search.problem.count
+        self._search, self._run, self._last_step = search, run, search.steps + max_steps
+        self._max_steps, self._previous, self._calm = max_steps, np.inf, 0
+        self.converged, self.reason = False, ""
+
+    def is_over(self, progress: float) -> bool:
+        """`progress` is the last round's, in nats."""
+        # Progress that is tiny and no longer shrinking is rounding error, or a kink in the cost.
+        is_rounding = self._previous <= progress < 1e-10 * self._search.problem.count
+        self._calm = self._calm + 1 if progress <= self._threshold or is_rounding else 0
+        self._previous = progress
+        at_limit = self._search.steps >= self._last_step
+        if self._calm >= _CALM_ROUNDS or (at_limit and progress < 1e-8 * self._search.problem.count):
+            self.converged, self.reason = True, f"settled after {self._search.steps} steps"
+        elif at_limit:
+            self.reason = f"still changing after max_steps={self._max_steps}; raise it"
+        elif self._run.is_out_of_time():
+            self.reason = f"the time budget ended after {self._search.steps} steps"
+        return bool(self.reason)
+
+
+WARM = [1.5]

@@ -1,0 +1,1 @@
+"""The parts of a model, and the NumPyro program that they make."""

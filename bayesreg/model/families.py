@@ -1,0 +1,164 @@
+"""Shapes of noise at unit scale: each one's density, and the closed forms that backends take from it.
+
+`z` is a residual divided by the scale. `df` matters to Student's t alone.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+from scipy import special
+
+from bayesreg.data.tables import Array
+
+LOG_2PI = float(np.log(2 * np.pi))
+
+
+class Family(ABC):
+    @abstractmethod
+    def distribution(self, loc: Any, scale: Any, df: Any) -> dist.Distribution: ...
+
+    @abstractmethod
+    def log_pdf(self, z: Array, df: Any) -> Array: ...
+
+    @abstractmethod
+    def cdf(self, z: Array, df: Any) -> Array: ...
+
+    @abstractmethod
+    def simulate(self, rng: np.random.Generator, shape: tuple[int, ...], df: Any) -> Array: ...
+
+    @abstractmethod
+    def variance(self, df: Any) -> Any: ...
+
+    @abstractmethod
+    def reweighting(self, z: Array, df: Any) -> Any:
+        """u, where -d log_pdf/dz = u z: the row's weight in a least-squares step."""
+
+    def information(self, df: Any) -> Any:
+        """Fisher information about the location."""
+        return 1.0
+
+    @abstractmethod
+    def log_scale_information(self, df: Any) -> Any: ...
+
+    @abstractmethod
+    def blurred_log_pdf(self, z: Array, blur: Array, df: Any) -> Array:
+        """The log density of the noise plus independent Normal(0, blur), where blur is a variance."""
+
+    @abstractmethod
+    def blurred_cdf(self, z: Array, blur: Array, df: Any) -> Array: ...
+
+
+class Normal(Family):
+    def distribution(self, loc: Any, scale: Any, df: Any) -> dist.Distribution:
+        return dist.Normal(loc, scale)
+
+    def log_pdf(self, z: Array, df: Any) -> Array:
+        return -0.5 * (z * z + LOG_2PI)
+
+    def cdf(self, z: Array, df: Any) -> Array:
+        return special.ndtr(z)
+
+    def simulate(self, rng: np.random.Generator, shape: tuple[int, ...], df: Any) -> Array:
+        return rng.standard_normal(shape)
+
+    def variance(self, df: Any) -> Any:
+        return 1.0
+
+    def reweighting(self, z: Array, df: Any) -> Any:
+        return 1.0
+
+    def log_scale_information(self, df: Any) -> Any:
+        return 2.0
+
+    def blurred_log_pdf(self, z: Array, blur: Array, df: Any) -> Array:
+        return -0.5 * (z * z / (1 + blur) + np.log1p(blur) + LOG_2PI)
+
+    def blurred_cdf(self, z: Array, blur: Array, df: Any) -> Array:
+        return special.ndtr(z / np.sqrt(1 + blur))
+
+
+class DoubleExponential(Family):
+    def distribution(self, loc: Any, scale: Any, df: Any) -> dist.Distribution:
+        return dist.Laplace(loc, scale)
+
+    def log_pdf(self, z: Array, df: Any) -> Array:
+        return -np.abs(z) - np.log(2)
+
+    def cdf(self, z: Array, df: Any) -> Array:
+        return 0.5 - 0.5 * np.sign(z) * np.expm1(-np.abs(z))
+
+    def simulate(self, rng: np.random.Generator, shape: tuple[int, ...], df: Any) -> Array:
+        return rng.laplace(size=shape)
+
+    def variance(self, df: Any) -> Any:
+        return 2.0
+
+    def reweighting(self, z: Array, df: Any) -> Any:
+        return 1 / np.maximum(np.abs(z), 1e-3)  # a floor, so that a fitted row can be left again
+
+    def log_scale_information(self, df: Any) -> Any:
+        return 1.0
+
+    def _log_side(self, z: Array, blur: Array) -> Array:
+        """The part of the blurred density that comes from positive noise."""
+        std = np.sqrt(np.maximum(blur, 1e-30))
+        return blur / 2 - z + special.log_ndtr(z / std - std) - np.log(2)
+
+    def blurred_log_pdf(self, z: Array, blur: Array, df: Any) -> Array:
+        return np.logaddexp(self._log_side(z, blur), self._log_side(-z, blur))
+
+    def blurred_cdf(self, z: Array, blur: Array, df: Any) -> Array:
+        step = special.ndtr(z / np.sqrt(np.maximum(blur, 1e-30)))
+        return step - np.exp(self._log_side(z, blur)) + np.exp(self._log_side(-z, blur))
+
+
+class Student(Family):
+    def distribution(self, loc: Any, scale: Any, df: Any) -> dist.Distribution:
+        return dist.StudentT(df, loc, scale)
+
+    def log_pdf(self, z: Array, df: Any) -> Array:
+        return -special.betaln(0.5, df / 2) - 0.5 * np.log(df) - (df + 1) / 2 * np.log1p(z * z / df)
+
+    def cdf(self, z: Array, df: Any) -> Array:
+        return special.stdtr(df, z)
+
+    def simulate(self, rng: np.random.Generator, shape: tuple[int, ...], df: Any) -> Array:
+        return rng.standard_t(df, shape)
+
+    def variance(self, df: Any) -> Any:
+        return df / (df - 2)
+
+    def reweighting(self, z: Array, df: Any) -> Any:
+        return (df + 1) / (df + z * z)
+
+    def information(self, df: Any) -> Any:
+        return (df + 1) / (df + 3)
+
+    def log_scale_information(self, df: Any) -> Any:
+        return 2 * df / (df + 3)
+
+    def _normal_mixture(self, df: Any, reach: Any, nodes: int) -> tuple[Array, Array]:
+        """Variances and log weights of normals that mix to a t, good out to z**2 = reach; nodes last."""
+        half = np.asarray(df)[..., None] / 2
+        low = np.log(special.gammaincinv(half, 1e-8) / (half + np.asarray(reach)[..., None] / 2))
+        high = np.log(special.gammainccinv(half, 1e-8) / half)
+        log_precision = low + (high - low) * np.linspace(0, 1, nodes)
+        precision = np.exp(log_precision)
+        return 1 / precision, special.log_softmax(half * (log_precision - precision), axis=-1)
+
+    def blurred_log_pdf(self, z: Array, blur: Array, df: Any) -> Array:
+        variance, log_weight = self._normal_mixture(df, z * z, 64)
+        variance = variance + blur[..., None]
+        terms = log_weight - 0.5 * ((z * z)[..., None] / variance + np.log(variance) + LOG_2PI)
+        return special.logsumexp(terms, axis=-1)
+
+    def blurred_cdf(self, z: Array, blur: Array, df: Any) -> Array:
+        variance, log_weight = self._normal_mixture(df, 0.0, 24)
+        return np.sum(
+            np.exp(log_weight) * special.ndtr(z[..., None] / np.sqrt(variance + blur[..., None])), -1
+        )
+
+
+NORMAL, DOUBLE_EXPONENTIAL, STUDENT = Normal(), DoubleExponential(), Student()

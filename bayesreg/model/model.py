@@ -1,0 +1,92 @@
+"""The model: a network, a prior and a noise model, which together are a NumPyro program."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+
+from bayesreg.data.options import check_count, check_instance
+from bayesreg.model import noise as noises
+from bayesreg.model import priors
+from bayesreg.model.layout import Layout
+from bayesreg.model.networks import MLP, Function, Network
+
+
+@dataclass(frozen=True)
+class Model:
+    """A regression model. Calling it runs an ordinary NumPyro model on the data as given.
+
+    The function is at the deterministic site "f" and the observations at "y". The other sites are
+    "weights", "intercept", "weight_precision", "noise_precision" and those of the noise model.
+
+    Parameters
+    ----------
+    network : MLP, Linear or Function
+    prior : priors.Gaussian or priors.Laplace
+    noise : noise.Gaussian, noise.Laplace, noise.StudentT or noise.Heteroscedastic
+    outputs : int, optional
+        The number of columns of a two-dimensional y. Needed only to simulate one with ``y=None``.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> model = br.Model(br.MLP(hidden=(20,)), br.priors.Gaussian(groups="input"), br.noise.StudentT())
+    """
+
+    network: Network = field(default_factory=MLP)
+    prior: priors.Prior = field(default_factory=priors.Gaussian)
+    noise: noises.Noise = field(default_factory=noises.Gaussian)
+    outputs: int | None = None
+
+    def __post_init__(self) -> None:
+        check_instance("network", self.network, Network, "MLP(...), Linear(...) or Function(...)")
+        check_instance("prior", self.prior, priors.Prior, "priors.Gaussian(...) or priors.Laplace(...)")
+        check_instance("noise", self.noise, noises.Noise, "a noise model such as noise.Gaussian()")
+        if self.outputs is not None:
+            check_count("outputs", self.outputs)
+
+    def __call__(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+        X = _floats(X)
+        X = X.reshape(len(X), -1)
+        y = None if y is None else _floats(y)
+        shape = self._shape_of_y(X) if y is None else y.shape
+        layout = Layout(self.network, X.shape[1], shape[1] if len(shape) > 1 else 1)
+        f = numpyro.deterministic("f", layout(self.prior.sites(layout), X).T.reshape(shape))
+        scale, df = self.noise.scale_sites(X, layout.outputs), self.noise.df_sites(layout.outputs)
+        observation = self.noise.family.distribution(f, scale[0] if f.ndim == 1 else scale.T, df)
+        with count_rows(sample_weight, f.ndim):
+            numpyro.sample("y", observation, obs=y)
+
+    def _shape_of_y(self, X: Any) -> tuple[int, ...]:
+        if self.outputs is not None:
+            return len(X), self.outputs
+        return self.network.result_shape(*X.shape) if isinstance(self.network, Function) else (len(X),)
+
+    def describe(self) -> str:
+        """The parts in a few words."""
+        network, noise = self.network, self.noise
+        text = type(network).__name__
+        if isinstance(network, MLP):
+            text += (
+                f" {'-'.join(map(str, network.hidden))} {network.activation}" + " + bypass" * network.bypass
+            )
+        shape = type(noise).__name__
+        if isinstance(noise, noises.Heteroscedastic):
+            shape = f"input-dependent {type(noise.base).__name__}"
+        grouping = "in one group" if self.prior.groups == "all" else f"by {self.prior.groups}"
+        return f"{text}, {type(self.prior).__name__} prior {grouping}, {shape} noise"
+
+
+def count_rows(sample_weight: Any, y_ndim: int) -> numpyro.primitives.Messenger:
+    """A handler under which each row's likelihood counts as often as its weight."""
+    if sample_weight is None:
+        return numpyro.primitives.Messenger()
+    # NumPyro refuses a scale of zero.
+    weights = jnp.maximum(_floats(sample_weight), jnp.finfo(jnp.result_type(float)).tiny)
+    return numpyro.handlers.scale(scale=weights.reshape((-1,) + (1,) * (y_ndim - 1)))
+
+
+def _floats(values: Any) -> Any:
+    return jnp.asarray(values if isinstance(values, jnp.ndarray) else np.asarray(values), float)

@@ -1,0 +1,108 @@
+"""Priors on the weights, and the hyperpriors that they take."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+
+from bayesreg.data.options import check_choice, check_positive
+from bayesreg.data.tables import Array
+from bayesreg.model.groups import GROUPINGS, Groups, group_weights
+from bayesreg.model.hyperpriors import Gamma, Hyperprior, NonInformative, as_hyperprior
+from bayesreg.model.layout import Layout
+
+__all__ = ["Gamma", "Gaussian", "Laplace", "NonInformative", "Prior"]
+
+
+@dataclass(frozen=True)
+class Prior(ABC):
+    """Independent weights with density proportional to ``exp(-alpha * |w|**power / power)``.
+
+    Parameters
+    ----------
+    groups : {"layer", "all", "input"}
+        Which weights share an alpha. "layer": each weight matrix, and each hidden layer's biases.
+        "input": the same, but the weights leaving each input are a group (automatic relevance determination).
+    hyperprior : optional
+        The prior on each alpha: `NonInformative`, `Gamma`, a positive NumPyro distribution, or a number
+        that fixes it. The default is a weakly informative Gamma that suits each group.
+    intercept_std : float
+        The deviation of the wide normal prior on the outputs' intercepts, which are in no group.
+    """
+
+    groups: str = "layer"
+    hyperprior: Any = None
+    intercept_std: float = 1e3
+    power: ClassVar[int]
+
+    def __post_init__(self) -> None:
+        check_choice("groups", self.groups, GROUPINGS)
+        check_positive("intercept_std", self.intercept_std)
+        if self.hyperprior is not None:
+            object.__setattr__(self, "hyperprior", as_hyperprior(self.hyperprior))
+
+    @abstractmethod
+    def distribution(self, precision: jax.Array) -> dist.Distribution: ...
+
+    @abstractmethod
+    def precision_for(self, std: Array) -> Array:
+        """The alpha under which a weight has this deviation."""
+
+    def std_for(self, precision: Array) -> Array:
+        return (self.precision_for(np.ones(())) / precision) ** (1 / self.power)
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.power == 1
+
+    def partition(self, layout: Layout) -> Groups:
+        return group_weights(layout, self.groups)
+
+    def hyperprior_for(self, layout: Layout) -> Hyperprior:
+        groups = self.partition(layout)
+        if self.hyperprior is None:
+            shape = groups.shape * 2 / self.power  # the same conviction about the deviation
+            return Gamma(tuple(shape), tuple(shape / self.precision_for(groups.typical_std)))
+        self.hyperprior.check_size(len(groups), "weight groups")
+        return self.hyperprior
+
+    def sites(self, layout: Layout, prefix: str = "") -> jax.Array:
+        """Sample the precisions and weights, and return the flat weight vector."""
+        groups = self.partition(layout)
+        precision = self.hyperprior_for(layout).site(f"{prefix}weight_precision", len(groups))
+        weights = numpyro.sample(f"{prefix}weights", self.distribution(precision[groups.index]).to_event(1))
+        if not layout.intercepts:
+            return weights
+        wide = dist.Normal(0.0, self.intercept_std).expand((layout.intercepts,)).to_event(1)
+        return jnp.concatenate([weights, numpyro.sample(f"{prefix}intercept", wide)])
+
+
+@dataclass(frozen=True)
+class Gaussian(Prior):
+    """Normal weights of variance 1/alpha: weight decay. See `Prior` for the options."""
+
+    power: ClassVar[int] = 2
+
+    def distribution(self, precision: jax.Array) -> dist.Distribution:
+        return dist.Normal(0.0, jax.lax.rsqrt(precision))
+
+    def precision_for(self, std: Array) -> Array:
+        return std**-2.0
+
+
+@dataclass(frozen=True)
+class Laplace(Prior):
+    """Laplace weights of variance 2/alpha**2: the pruning prior. See `Prior` for the options."""
+
+    power: ClassVar[int] = 1
+
+    def distribution(self, precision: jax.Array) -> dist.Distribution:
+        return dist.Laplace(0.0, 1 / precision)
+
+    def precision_for(self, std: Array) -> Array:
+        return np.sqrt(2) / std

@@ -1,0 +1,1 @@
+"""Results: posteriors, predictions, diagnostics and the export to ArviZ."""

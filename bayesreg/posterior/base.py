@@ -1,0 +1,65 @@
+"""What every kind of posterior offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg.data.tables import Array
+from bayesreg.posterior.components import Components
+
+_BLOCK_ELEMENTS = 2**22
+
+
+def row_blocks(rows: int, per_row: int, elements: int = _BLOCK_ELEMENTS) -> list[slice]:
+    """Slices of the rows that each hold a bounded number of elements."""
+    size = max(elements // per_row, 1)
+    size = size // 256 * 256 or size  # whole blocks of the compiled kernels
+    return [slice(start, start + size) for start in range(0, rows, size)]
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Draws from a posterior. `variables` are (chain, draw, ...).
+
+    `components(X)` has one component for each draw; `order` sorts them by chain and then by draw.
+    """
+
+    shape: tuple[int, int]
+    variables: dict[str, Array]
+    components: Callable[[Array], Sequence[Components]]
+    order: Array | None = None
+
+    def evaluate(self, X: Array, measure: Callable[[Components, slice], Array]) -> Array:
+        """`measure(components, rows)` over blocks of rows, as (chain, draw, rows, outputs)."""
+        result: Array | None = None
+        for rows in row_blocks(len(X), self.shape[0] * self.shape[1]):
+            values = np.concatenate([measure(part, rows) for part in self.components(X[rows])])
+            if result is None:
+                result = np.empty((len(values), len(X), values.shape[1]))
+            result[:, rows] = (values if self.order is None else values[self.order]).swapaxes(1, 2)
+        assert result is not None
+        return result.reshape(*self.shape, *result.shape[1:])
+
+    def function(self, X: Array) -> Array:
+        return self.evaluate(X, lambda part, rows: part.mean)
+
+    def log_likelihood(self, X: Array, y: Array, row_weights: Array) -> Array:
+        """(chain, draw, rows): each row's outputs together, counted as often as its weight."""
+        return self.evaluate(X, lambda part, rows: part.log_density(y[rows].T)).sum(axis=-1) * row_weights
+
+
+class Posterior(ABC):
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of components in a prediction."""
+
+    @abstractmethod
+    def components(self, X: Array) -> Sequence[Components]:
+        """The predictive mixture at rows given in the user's units."""
+
+    @abstractmethod
+    def draws(self, shape: tuple[int, int], rng: np.random.Generator) -> Draws:
+        """Fresh draws in this (chain, draw) shape; a sampled posterior gives those it has."""

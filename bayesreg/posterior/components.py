@@ -1,0 +1,74 @@
+"""The terms of a predictive mixture over some rows, in the user's units."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesreg.data.tables import Array
+from bayesreg.model.families import Family
+
+
+class Components(ABC):
+    """Arrays are, or broadcast to, (components, outputs, rows); `weight` is (components,).
+
+    The methods take y for the rows numbered `at`, as (outputs, rows).
+    """
+
+    weight: Array
+    mean: Array
+    function_variance: Array | None
+
+    @property
+    @abstractmethod
+    def noise_variance(self) -> Array: ...
+
+    @abstractmethod
+    def log_density(self, y: Array, at: Any = slice(None)) -> Array: ...
+
+    @abstractmethod
+    def cdf(self, y: Array, at: Any = slice(None)) -> Array: ...
+
+    @abstractmethod
+    def simulate(self, rng: np.random.Generator) -> Array:
+        """One y for each component, which must have no function variance."""
+
+
+@dataclass(frozen=True, eq=False)
+class NoisyComponents(Components):
+    """A normal (or exact) function value plus noise of one of the built-in families."""
+
+    weight: Array
+    mean: Array
+    function_variance: Array | None
+    family: Family
+    scale: Array
+    df: Array | None
+
+    def weighted(self, share: float) -> "NoisyComponents":
+        return replace(self, weight=self.weight * share)
+
+    @property
+    def noise_variance(self) -> Array:
+        variance = self.scale**2 * self.family.variance(self.df)
+        return np.broadcast_to(variance, (len(self.weight), *variance.shape[1:]))
+
+    def _unit(self, y: Array, at: Any) -> tuple[Array, Array | None, Array]:
+        scale = self.scale[..., at] if self.scale.shape[-1] > 1 else self.scale
+        blur = None if self.function_variance is None else self.function_variance[..., at] / scale**2
+        return (y - self.mean[..., at]) / scale, blur, scale
+
+    def log_density(self, y: Array, at: Any = slice(None)) -> Array:
+        z, blur, scale = self._unit(y, at)
+        unit = (
+            self.family.log_pdf(z, self.df) if blur is None else self.family.blurred_log_pdf(z, blur, self.df)
+        )
+        return unit - np.log(scale)
+
+    def cdf(self, y: Array, at: Any = slice(None)) -> Array:
+        z, blur, _ = self._unit(y, at)
+        return self.family.cdf(z, self.df) if blur is None else self.family.blurred_cdf(z, blur, self.df)
+
+    def simulate(self, rng: np.random.Generator) -> Array:
+        return self.mean + self.scale * self.family.simulate(rng, self.mean.shape, self.df)

@@ -1,0 +1,75 @@
+"""Whether chains agree, judged on what does not change when hidden units swap places or signs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.data.tables import Array
+
+MOST_R_HAT, MOST_MEDIAN_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.05, 1.02, 100, 0.02
+
+
+def r_hat_and_ess(draws: Array) -> tuple[Array, Array]:
+    """ArviZ's rank-normalised R-hat and bulk ESS for each varying element of (chain, draw, ...)."""
+    from arviz_stats.base import array_stats
+
+    series = np.moveaxis(draws.reshape(*draws.shape[:2], -1), -1, 0)
+    if series.shape[1] == 1:  # R-hat needs two chains; the halves of one will do
+        half = series.shape[2] // 2
+        series = series[..., : 2 * half].reshape(len(series), 2, half)
+    series = series[np.ptp(series, axis=(1, 2)) > 0]
+    if not len(series) or series.shape[2] < 4:
+        return np.full(1, np.nan), np.full(1, np.nan)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return array_stats.rhat(series), array_stats.ess(series)
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """`table` has R-hat and ESS for "f" (over training rows), the log-likelihood and each hyperparameter."""
+
+    table: pd.DataFrame
+    divergences: int
+    transitions: int
+    stuck_chains: tuple[int, ...]
+
+    @classmethod
+    def of(cls, f: Array, log_likelihood: Array, others: dict[str, Array], diverging: Array) -> "Diagnostics":
+        """Arrays are (chain, draw, ...)."""
+        r_hat, ess = r_hat_and_ess(f)
+        rows = {
+            "f (median)": (np.median(r_hat), np.median(ess)),
+            "f (worst 5%)": (np.quantile(r_hat, 0.95), np.quantile(ess, 0.05)),
+        }
+        for name, draws in {"log-likelihood": log_likelihood, **others}.items():
+            r_hat, ess = r_hat_and_ess(draws)
+            if not np.isnan(r_hat).all():
+                rows[name] = (r_hat.max(), ess.min())
+        table = pd.DataFrame.from_dict(rows, orient="index", columns=["r_hat", "ess"])
+        return cls(table, int(diverging.sum()), diverging.size, _stuck_chains(log_likelihood))
+
+    def problems(self) -> list[str]:
+        """Why the draws cannot be trusted; empty if they can."""
+        found = [f"chain {chain} is stuck apart from the others" for chain in self.stuck_chains]
+        r_hat, ess = self.table["r_hat"], self.table["ess"]
+        if np.isnan(r_hat["f (median)"]):
+            return [*found, "there are too few distinct draws to judge"]
+        if r_hat.max() > MOST_R_HAT:
+            found.append(f"R-hat of {r_hat.idxmax()} is {r_hat.max():.3f}, above {MOST_R_HAT}")
+        elif r_hat["f (median)"] > MOST_MEDIAN_R_HAT:
+            found.append(f"R-hat of f (median) is {r_hat['f (median)']:.3f}, above {MOST_MEDIAN_R_HAT}")
+        if ess.min() < LEAST_ESS:
+            found.append(f"the effective sample size of {ess.idxmin()} is {ess.min():.0f}, below {LEAST_ESS}")
+        if self.divergences > MOST_DIVERGENT * self.transitions:
+            found.append(f"{self.divergences} of {self.transitions} transitions diverged")
+        return found
+
+
+def _stuck_chains(log_likelihood: Array) -> tuple[int, ...]:
+    """Chains that hardly move, or that fit far worse than the best one."""
+    level, spread = log_likelihood.mean(axis=1), log_likelihood.std(axis=1)
+    if log_likelihood.shape[1] < 20:
+        return ()
+    frozen = np.mean(np.diff(log_likelihood, axis=1) != 0, axis=1) < 0.1
+    return tuple(np.flatnonzero(frozen | (level < level.max() - 4 * np.median(spread))).tolist())

@@ -1,0 +1,59 @@
+"""A posterior as an ArviZ tree, with the same names from every backend."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesreg.data.dataset import Dataset
+from bayesreg.data.tables import Array
+from bayesreg.posterior.base import Draws
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+_MOST_VALUES = 2**28
+_SITE_DIMENSIONS = {
+    "weights": ["weight"],
+    "intercept": ["output"],
+    "weight_precision": ["group"],
+    "noise_precision": ["output"],
+    "noise_df": ["output"],
+}
+
+
+def to_datatree(
+    draws: Draws,
+    data: Dataset,
+    groups: Sequence[str] | None,
+    sample_stats: Mapping[str, Array] | None,
+    rng: np.random.Generator,
+) -> "DataTree":
+    """`groups` names the weight groups of one of our models, and is None for a user's program."""
+    from arviz_base import from_dict
+
+    values = draws.shape[0] * draws.shape[1] * data.y.size
+    if values > _MOST_VALUES:
+        raise ValueError(
+            f"f, y and the log-likelihood would take {values * 24 / 1e9:.0f} GB; "
+            "export some of the training rows, as in to_arviz(rows=slice(0, 5000))"
+        )
+    like_y = ["row"] if data.targets.is_vector else ["row", "output"]
+    simulated = draws.evaluate(data.X, lambda part, rows: part.simulate(rng))
+    contents = {
+        "posterior": {**draws.variables, "f": data.shaped_like_y(draws.function(data.X))},
+        "posterior_predictive": {"y": data.shaped_like_y(simulated)},
+        "observed_data": {"y": data.shaped_like_y(data.y)},
+        "constant_data": {"X": data.X, "sample_weight": data.row_weights},
+        **({"sample_stats": dict(sample_stats)} if sample_stats else {}),
+    }
+    dims = {"f": like_y, "y": like_y, "X": ["row", "input"], "sample_weight": ["row"]}
+    coords = {"input": list(data.input_names), "output": list(data.output_names)}
+    if groups is not None:
+        dims |= _SITE_DIMENSIONS
+        coords["group"] = list(groups)
+    tree = from_dict(contents, dims=dims, coords=coords)
+    # A row is left out whole, so the log-likelihood has no output dimension even where y has.
+    pointwise = {"log_likelihood": {"y": draws.log_likelihood(data.X, data.y, data.row_weights)}}
+    tree["log_likelihood"] = from_dict(pointwise, dims={"y": ["row"]})["log_likelihood"]
+    return tree

@@ -1,0 +1,137 @@
+"""The result of every backend."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.data.dataset import Dataset
+from bayesreg.data.options import check_count
+from bayesreg.data.scaling import Scaling
+from bayesreg.data.tables import Array
+from bayesreg.model.layout import Layout
+from bayesreg.model.networks import Function
+from bayesreg.posterior import relevance
+from bayesreg.posterior.base import Draws, Posterior
+from bayesreg.posterior.diagnostics import Diagnostics
+from bayesreg.posterior.export import to_datatree
+from bayesreg.posterior.prediction import Prediction
+from bayesreg.posterior.summary import Summary, summarize
+from bayesreg.posterior.support import Support
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+_GAUSSIAN_CHAINS = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit:
+    """A fitted model.
+
+    Weights, precisions and strengths refer to the standardised data; predictions and scores are in the
+    user's units. For a mixture they are those of its leading member. For a sampler the precisions are
+    posterior medians, and the weights are posterior means, or for an MLP one typical draw.
+
+    Attributes
+    ----------
+    converged : bool
+    stop_reason : str
+    log_evidence : float or None
+        ln p(y | alpha, beta), from the evidence backend.
+    log_symmetry : float or None
+        The log of the number of equivalent modes. Add it to `log_evidence` to compare architectures.
+    effective_parameters : float or None
+        Gamma, the number of weights that the data determine; also `effective_parameters_by_group`.
+    weights : ndarray, or a pytree like `init` for a `Function`
+        All weights as one vector, intercepts last; `layers` has them as named arrays.
+    weight_precision, strength : mapping from group name to float
+        Alpha, and the xi of the regularised cost with the same minimum.
+    noise_precision : float, or ndarray for a two-dimensional y
+        Beta, one over the squared scale of the noise.
+    history : DataFrame or None
+        The course of an optimisation.
+    members, shares : tuple of Fit, tuple of float
+        The parts of a mixture, best first; empty for any other fit.
+    diagnostics : Diagnostics or None
+        R-hat, effective sample sizes and stuck chains, from a sampler.
+    """
+
+    model: Any
+    method: Any
+    data: Dataset
+    scaling: Scaling
+    posterior: Posterior
+    converged: bool
+    stop_reason: str
+    seconds: float = 0.0
+    layout: Layout | None = None
+    weight_vector: Array | None = None
+    weight_precision: Mapping[str, float] | None = None
+    strength: Mapping[str, float] | None = None
+    noise_precision: Any = None
+    log_evidence: float | None = None
+    log_symmetry: float | None = None
+    effective_parameters: float | None = None
+    effective_parameters_by_group: Mapping[str, float] | None = None
+    history: pd.DataFrame | None = None
+    members: tuple["Fit", ...] = ()
+    shares: tuple[float, ...] = ()
+    diagnostics: Diagnostics | None = None
+    sample_stats: Mapping[str, Array] | None = None
+    notes: tuple[str, ...] = field(default=())
+
+    def __repr__(self) -> str:
+        return f"<Fit by {type(self.method).__name__}: {self.stop_reason}>"
+
+    @property
+    def layers(self) -> dict[str, Array] | None:
+        if self.layout is None or self.weight_vector is None:
+            return None
+        arrays = self.layout.unpack(self.weight_vector.copy())
+        return {block.name: array for block, array in zip(self.layout.blocks, arrays, strict=True)}
+
+    @property
+    def weights(self) -> Any:
+        if self.layout is None or self.weight_vector is None:
+            return None
+        network, vector = self.layout.network, self.weight_vector.copy()
+        return network.pytree(self.layout.unpack(vector)) if isinstance(network, Function) else vector
+
+    @cached_property
+    def _support(self) -> Support:
+        return Support(self.data)
+
+    def predict(self, X: Any) -> Prediction:
+        """The predictive distribution at new rows. A data frame's columns are matched by name."""
+        inputs = self.data.new_inputs(X)
+        return Prediction(self.posterior, self.data, inputs, lambda rows: self._support.is_outside(rows))
+
+    def draws(self, draws: int = 500, seed: int = 0) -> Draws:
+        """A sampler's own draws, or four chains of `draws` independent ones from an approximation."""
+        check_count("draws", draws)
+        return self.posterior.draws((_GAUSSIAN_CHAINS, draws), np.random.default_rng(seed))
+
+    def function_draws(self, X: Any, *, draws: int = 500, seed: int = 0) -> Array:
+        """Draws of the function without noise, as (chain, draw, rows[, outputs]); see `draws`."""
+        return self.data.shaped_like_y(self.draws(draws, seed).function(self.data.new_inputs(X)))
+
+    def to_arviz(self, *, draws: int = 500, seed: int = 0, rows: Any = slice(None)) -> "DataTree":
+        """The posterior as an `xarray.DataTree`, with "f", "y" and the log-likelihood in y's units.
+
+        Approximate posteriors are drawn through the linearised network. `rows` selects training rows.
+        """
+        groups = None if self.weight_precision is None else list(self.weight_precision)
+        rng = np.random.default_rng([seed, 1])
+        return to_datatree(self.draws(draws, seed), self.data.take(rows), groups, self.sample_stats, rng)
+
+    def relevance(self) -> pd.DataFrame:
+        """How much each input matters, and how far the members or chains agree; most relevant first."""
+        return relevance.table(self)
+
+    def summary(self) -> Summary:
+        """What was fitted and what was found, as text."""
+        return summarize(self)

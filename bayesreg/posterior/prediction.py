@@ -1,0 +1,143 @@
+"""The predictive distribution at new rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+from scipy.optimize import elementwise
+
+from bayesreg.data.dataset import Dataset
+from bayesreg.data.options import check_probability
+from bayesreg.data.tables import Array
+from bayesreg.model.families import NORMAL
+from bayesreg.posterior.base import Posterior, row_blocks
+from bayesreg.posterior.components import Components, NoisyComponents
+
+_SMALL_BLOCK = 2**16
+
+
+class Prediction:
+    """Predictions in y's units. Each array is (rows,), or (rows, outputs) if y was two-dimensional.
+
+    Attributes
+    ----------
+    mean : ndarray
+    std : ndarray
+        The deviation of a new observation: the root of ``function_std**2 + noise_std**2``.
+    function_std : ndarray
+        The uncertainty about the regression function alone.
+    noise_std : ndarray
+    extrapolating : ndarray of bool, (rows,)
+        Rows outside the training data or in a hole within them, where no error bar is reliable.
+    """
+
+    def __init__(
+        self, posterior: Posterior, data: Dataset, X: Array, is_outside: Callable[[Array], Array]
+    ) -> None:
+        self._posterior, self._data, self._X, self._is_outside = posterior, data, X, is_outside
+        self._terms = posterior.size * data.y.shape[1]
+        self._blocks = row_blocks(len(X), self._terms)
+        # A large prediction recomputes its components on demand, which bounds its memory.
+        self._kept = posterior.components(X) if len(self._blocks) == 1 else None
+        self._moments = np.concatenate([_moments(parts) for _, parts in self._each_block()], axis=-1)
+        mean, function_variance, noise_variance = self._moments
+        self.mean = self._shaped(mean)
+        self.function_std = self._shaped(np.sqrt(function_variance))
+        self.noise_std = self._shaped(np.sqrt(noise_variance))
+        self.std = self._shaped(np.sqrt(function_variance + noise_variance))
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=4, threshold=6):
+            return f"Prediction(mean={self.mean}, std={self.std})"
+
+    @cached_property
+    def extrapolating(self) -> Array:
+        return self._is_outside(self._X)
+
+    def log_density(self, y: Any) -> Array:
+        """The log predictive density of each row of `y`, joint over the outputs: shape (rows,)."""
+        targets = self._data.new_targets(y, len(self._X)).T
+        pieces = [mixture_log_density(parts, targets[:, rows], at) for parts, at, rows in self._each_piece()]
+        return np.concatenate(pieces)
+
+    def cdf(self, y: Any) -> Array:
+        """The probability of an observation below `y`. It is uniform if the error bars are calibrated."""
+        targets = self._data.new_targets(y, len(self._X)).T
+        pieces = [mixture_cdf(parts, targets[:, rows], at) for parts, at, rows in self._each_piece()]
+        return self._shaped(np.concatenate(pieces, axis=-1))
+
+    def quantile(self, probability: float) -> Array:
+        """The value below which a new observation falls with this probability."""
+        check_probability("probability", probability)
+        pieces = []
+        for parts, at, rows in self._each_piece():
+            mean, function_variance, noise_variance = self._moments[..., rows]
+            pieces.append(
+                _quantile(parts, at, probability, mean, np.sqrt(function_variance + noise_variance))
+            )
+        return self._shaped(np.concatenate(pieces, axis=-1))
+
+    def interval(self, probability: float = 0.9) -> tuple[Array, Array]:
+        """The central interval that holds a new observation with this probability."""
+        check_probability("probability", probability)
+        return self.quantile((1 - probability) / 2), self.quantile((1 + probability) / 2)
+
+    def _shaped(self, values: Array) -> Array:
+        return self._data.shaped_like_y(values.T).copy()
+
+    def _each_block(self) -> Iterator[tuple[slice, Sequence[Components]]]:
+        for block in self._blocks:
+            yield block, self._kept or self._posterior.components(self._X[block])
+
+    def _each_piece(self) -> Iterator[tuple[Sequence[Components], Array, Array]]:
+        """Components, a few of their rows, and those rows' numbers in the whole prediction."""
+        for block, parts in self._each_block():
+            rows = np.arange(len(self._X))[block]
+            size = _SMALL_BLOCK if isinstance(parts[0], NoisyComponents) else self._terms * len(rows)
+            for piece in row_blocks(len(rows), self._terms, size):
+                yield parts, rows[piece] - block.start, rows[piece]
+
+
+def mixture_log_density(parts: Sequence[Components], y: Array, at: Any = slice(None)) -> Array:
+    terms = [np.log(part.weight)[:, None] + part.log_density(y, at).sum(axis=1) for part in parts]
+    return special.logsumexp(np.concatenate(terms), axis=0)
+
+
+def mixture_cdf(parts: Sequence[Components], y: Array, at: Any = slice(None)) -> Array:
+    return np.sum([_average(part, part.cdf(y, at)) for part in parts], axis=0)
+
+
+def _average(part: Components, values: Array) -> Array:
+    return np.einsum("c,c...->...", part.weight, values)
+
+
+def _moments(parts: Sequence[Components]) -> Array:
+    """The mean, the function's variance and the noise's, as (3, outputs, rows)."""
+    mean = np.sum([_average(part, part.mean) for part in parts], axis=0)
+    function, noise = np.zeros_like(mean), np.zeros_like(mean)
+    for part in parts:
+        function += _average(part, (part.mean - mean) ** 2)
+        if part.function_variance is not None:
+            function += _average(part, part.function_variance)
+        noise += _average(part, part.noise_variance)
+    return np.stack([mean, function, noise])
+
+
+def _quantile(parts: Sequence[Components], at: Array, probability: float, mean: Array, std: Array) -> Array:
+    normal = float(special.ndtri(probability))
+    only = parts[0]
+    if len(parts) == len(only.weight) == 1 and isinstance(only, NoisyComponents) and only.family is NORMAL:
+        return mean + normal * std
+    unit = np.where(np.isfinite(std), std, 1.0)
+
+    def excess(z: Array, output: Array, row: Array) -> Array:
+        y = mean[:, row.ravel()] + z.ravel() * unit[:, row.ravel()]
+        cdf = mixture_cdf(parts, y, at[row.ravel()])
+        return cdf[output.ravel(), np.arange(z.size)].reshape(z.shape) - probability
+
+    cells = tuple(np.indices(mean.shape))
+    bracket = elementwise.bracket_root(excess, normal - 0.3, normal + 0.3, args=cells).bracket
+    tolerances = {"xatol": 1e-9, "fatol": 1e-7 * min(probability, 1 - probability)}
+    return mean + unit * elementwise.find_root(excess, bracket, args=cells, tolerances=tolerances).x

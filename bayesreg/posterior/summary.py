@@ -1,0 +1,84 @@
+"""A fit in words."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.model.model import Model
+from bayesreg.model.networks import MLP
+
+if TYPE_CHECKING:
+    from bayesreg.posterior.fit import Fit
+
+_CROWDED = 0.85
+
+
+class Summary(str):
+    """Text that a notebook shows as it is, without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def describe(model: object) -> str:
+    if isinstance(model, Model):
+        return model.describe()
+    return f"NumPyro model {getattr(model, '__name__', type(model).__name__)}"
+
+
+def summarize(fit: "Fit") -> Summary:
+    rows, inputs = fit.data.X.shape
+    noise = fit.predict(fit.data.X[:: -(-rows // 500)]).noise_std
+    facts = {
+        "method": f"{type(fit.method).__name__}, {fit.seconds:.2f} s",
+        "data": f"{rows} rows, {inputs} input{'s' * (inputs > 1)}",
+        "leading member" if fit.members else "model": describe(fit.model),
+        "converged": f"{'yes' if fit.converged else 'NO'}: {fit.stop_reason}",
+        "noise deviation": ", ".join(f"{value:.4g}" for value in np.atleast_1d(np.median(noise, axis=0))),
+    }
+    if fit.log_evidence is not None:
+        facts["log evidence"] = f"{fit.log_evidence:.2f}"
+    if fit.effective_parameters is not None and fit.layout is not None:
+        facts["effective parameters"] = f"{fit.effective_parameters:.1f} of {fit.layout.size} weights"
+    sections = ["\n".join(f"{name:<21} {text}" for name, text in facts.items())]
+    if fit.members:
+        sections.append(_text(_members(fit)))
+    if fit.weight_precision is not None:
+        groups = {
+            "alpha": fit.weight_precision,
+            "xi": fit.strength,
+            "gamma": fit.effective_parameters_by_group,
+        }
+        sections.append(_text(pd.DataFrame({name: dict(value) for name, value in groups.items() if value})))
+    if fit.diagnostics is not None:
+        sections.append(f"{_text(fit.diagnostics.table)}\n{fit.diagnostics.divergences} divergences")
+    return Summary("\n\n".join([*sections, *fit.notes, *_size_advice(fit)]))
+
+
+def _text(table: pd.DataFrame) -> str:
+    return table.to_string(float_format=lambda value: f"{value:.4g}", max_rows=40)
+
+
+def _members(fit: "Fit") -> pd.DataFrame:
+    members = pd.DataFrame(
+        {
+            "model": [describe(member.model) for member in fit.members],
+            "share": fit.shares,
+            "gamma": [member.effective_parameters for member in fit.members],
+        }
+    )
+    by_model = members.groupby("model", sort=False)
+    table = by_model.agg(members=("share", "size"), share=("share", "sum"), gamma=("gamma", "mean"))
+    return table.sort_values("share", ascending=False).rename_axis(None)
+
+
+def _size_advice(fit: "Fit") -> list[str]:
+    if fit.layout is None or fit.effective_parameters is None or not isinstance(fit.layout.network, MLP):
+        return []
+    if fit.effective_parameters < _CROWDED * fit.layout.size:
+        return []
+    return [
+        f"The data determine {fit.effective_parameters:.0f} of the {fit.layout.size} weights, "
+        "so the network is likely too small: try more units."
+    ]
