@@ -1,6 +1,7 @@
 """Bayesian neural regression: one NumPyro model, fitted by evidence, MAP or Hamiltonian Monte Carlo."""
 
-from bayesreg import datasets
+from bayesreg import assess, datasets, plots
+from bayesreg.assess import compare
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.fitting import fit
 from bayesreg.inference.map import MAP

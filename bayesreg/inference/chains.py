@@ -44,18 +44,19 @@ def _advance(
     kernel: Kernel,
     inputs: Inputs,
     chain: Chain,
-    metric: jax.Array,
+    metric: Metric,
     settings: dict[str, jax.Array],
 ) -> tuple[Chain, dict[str, Any]]:
     """Take `settings["count"]` transitions, at most `_BLOCK`. One program serves warm-up and sampling."""
-    potential = partial(target.potential, inputs)
+
+    def potential(z: jax.Array) -> jax.Array:
+        return target.potential(inputs, metric(z))
+
     start, transition = hmc(potential, algo=kernel.algorithm)
     root_key = jax.random.key(chain.seed)
     state = start(
         ParamInfo(chain.position, *jax.value_and_grad(potential)(chain.position)),
         num_warmup=0,
-        inverse_mass_matrix=metric,
-        dense_mass=metric.ndim == 2,
         adapt_step_size=False,
         adapt_mass_matrix=False,
         trajectory_length=1.0,
@@ -90,7 +91,12 @@ def _advance(
         return (
             state,
             averaging,
-            {"position": state.z, "stats": stats, "sites": target.sites(inputs, state.z, site_key)},
+            {
+                "z": state.z,
+                "gradient": state.z_grad,
+                "stats": stats,
+                "sites": target.sites(inputs, metric(state.z), site_key),
+            },
         )
 
     step = jax.jit(step)  # traced once, for the shapes and for the loop
@@ -126,28 +132,41 @@ class Sampler:
     def sample(self, starts: Array, metric: Metric, warmup: int, draws: int) -> tuple[dict[str, Any], int]:
         """The draws' "sites" and "stats", each (chain, draw, ...), and the warm-up actually done."""
         seeds = self.run.rng(2**20).integers(2**31, size=len(starts))
-        first = _averaging_from(np.log(0.03))
+        first, starts = _averaging_from(np.log(0.03)), metric.inverse()(starts)
         self._chains = [
             Chain(start, first, seed, np.int64(0)) for start, seed in zip(starts, seeds, strict=True)
         ]
         self._count, done = 2, 0
         with self.run.bar(self.kernel.algorithm, " draws", warmup + draws) as self._bar:
-            self._block(0, metric.matrix, False)  # compile before the budget is shared out
+            self._block(0, metric, False)  # compile before the budget is shared out
             begun = self.run.elapsed
             left = self.run.budget - begun
             for end in _WINDOW_ENDS:
                 until = begun + end * _WARMUP_SHARE_OF_BUDGET * left
                 if (count := round(end * warmup) - done) > 0:
-                    positions = self._phase(count, until, 2, metric.matrix, adapt=True)["position"]
-                    done += positions.shape[1]
+                    window = self._phase(count, until, 2, metric, adapt=True)
+                    done += window["z"].shape[1]
                     if end < 1:
-                        metric = metric.updated(positions)
-                        self._chains = [
-                            c._replace(averaging=_averaging_from(c.averaging[1])) for c in self._chains
-                        ]
-            return self._phase(draws, self.run.budget, 8, metric.matrix, adapt=False), done
+                        metric = self._retuned(metric, window)
+            return self._phase(draws, self.run.budget, 8, metric, adapt=False), done
 
-    def _phase(self, count: int, until: float, least: int, metric: Array, adapt: bool) -> dict[str, Any]:
+    def _retuned(self, metric: Metric, window: dict[str, Array]) -> Metric:
+        revised = metric.updated(window["z"], window["gradient"])
+        to_round = revised.inverse()
+        # Keep the change in energy over one step as it was, so that the step size starts about right.
+        before = window["gradient"].reshape(-1, self.target.size)[-200:]
+        after = revised.transposed()(metric.inverse().transposed()(before))
+        shift = 0.5 * np.log((np.sum(before**2) + 1e-30) / (np.sum(after**2) + 1e-30))
+        self._chains = [
+            chain._replace(
+                position=to_round(metric(chain.position)),
+                averaging=_averaging_from(chain.averaging[1] + shift),
+            )
+            for chain in self._chains
+        ]
+        return revised
+
+    def _phase(self, count: int, until: float, least: int, metric: Metric, adapt: bool) -> dict[str, Any]:
         blocks, done = [], 0
         while done < count and (done < least or self.run.elapsed < until):
             size, began = min(self._count, count - done), time.perf_counter()
@@ -159,7 +178,7 @@ class Sampler:
             self._bar.update(size)
         return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *blocks)
 
-    def _block(self, count: int, metric: Array, adapt: bool) -> dict[str, Any]:
+    def _block(self, count: int, metric: Metric, adapt: bool) -> dict[str, Any]:
         settings = {
             "count": count,
             "adapt": adapt,
@@ -171,7 +190,7 @@ class Sampler:
             chain, records = jax.device_get(
                 _advance(self.target, self.kernel, self.inputs, chain, metric, settings)
             )
-            wanted = ("position",) if adapt else ("sites", "stats")
+            wanted = ("z", "gradient") if adapt else ("sites", "stats")
             return chain, jax.tree.map(
                 lambda values: values[:count], {name: records[name] for name in wanted}
             )

@@ -1,49 +1,94 @@
-"""The samplers' inverse mass matrix, and how warm-up revises it."""
+"""The samplers' metric, as a linear map from coordinates in which the posterior is roughly round."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
+import jax
 import numpy as np
 
 from bayesreg.data.tables import Array
 
 
+@partial(jax.tree_util.register_dataclass, data_fields=["scale", "unit_maps"], meta_fields=["layers"])
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """A covariance, or its diagonal, in unconstrained coordinates.
+    """`scale` is a matrix, or the diagonal of one, for the coordinates outside `layers`.
 
-    Coordinates with the same non-negative number in `pools` belong to hidden units that can take each
-    other's place. They share their mean square, since one unit's recent spread says little about its next.
+    Each of `layers` is (start, units, inputs): a hidden layer's matrix followed by its biases. Units take
+    each other's place, so they all share one small map of their incoming weights, from `unit_maps`.
     """
 
-    matrix: Array
-    pools: Array
+    scale: Array
+    layers: tuple[tuple[int, int, int], ...] = ()
+    unit_maps: tuple[Array, ...] = ()
 
-    def updated(self, positions: Array) -> "Metric":
-        """Revise from a window of draws, (chain, draw, coordinates)."""
-        positions = positions[:, positions.shape[1] // 4 :]
-        chains, draws, size = positions.shape
-        if draws < 4:
+    def __call__(self, z: Any) -> Any:
+        """Unconstrained positions for round coordinates; both have the coordinates last."""
+        xp = z.__array_namespace__()
+        x = z * self.scale if self.scale.ndim == 1 else z @ self.scale.T
+        for (start, units, inputs), unit_map in zip(self.layers, self.unit_maps, strict=True):
+            moved = _by_unit(z, start, units, inputs) @ unit_map.T
+            middle = [moved[..., :-1].reshape(*z.shape[:-1], -1), moved[..., -1]]
+            x = xp.concat([x[..., :start], *middle, x[..., start + units * (inputs + 1) :]], axis=-1)
+        return x
+
+    def inverse(self) -> "Metric":
+        scale = 1 / self.scale if self.scale.ndim == 1 else np.linalg.inv(self.scale)
+        return replace(self, scale=scale, unit_maps=tuple(map(np.linalg.inv, self.unit_maps)))
+
+    def transposed(self) -> "Metric":
+        return replace(self, scale=self.scale.T, unit_maps=tuple(unit_map.T for unit_map in self.unit_maps))
+
+    def updated(self, z: Array, gradients: Array) -> "Metric":
+        """Revise from a window of draws and their gradients, each (chain, draw, round coordinates).
+
+        The spread of the draws says how far a chain has to go, and that of the gradients how long a step
+        it can take. For a normal posterior the two agree; otherwise their geometric mean serves best.
+        """
+        z, gradients = z[:, z.shape[1] // 4 :], gradients[:, z.shape[1] // 4 :]
+        if z.shape[1] < 4:
             return self
-        centred = (positions - positions.mean(axis=1, keepdims=True)).reshape(-1, size)
-        variance = np.mean(centred**2, axis=0)
-        pooled = self.pools >= 0
-        if pooled.any():
-            pools, squares = self.pools[pooled], np.mean(positions[..., pooled] ** 2, axis=(0, 1))
-            variance[pooled] = np.bincount(pools, squares)[pools] / np.bincount(pools)[pools]
-        old = self.matrix if self.matrix.ndim == 1 else self.matrix.diagonal()
-        variance = np.where(variance > 0, variance, old / 100)
-        # Averaging logarithms lets a scale that was wrong by orders of magnitude recover in one window.
-        trust = chains * draws / (chains * draws + 10)
-        variance = variance**trust * old ** (1 - trust)
-        if self.matrix.ndim == 1:
-            return replace(self, matrix=variance)
-        trust = chains * draws / (chains * draws + 3 * size)
-        correlation = trust * _correlation(centred.T @ centred) + (1 - trust) * _correlation(self.matrix)
-        return replace(self, matrix=correlation * np.sqrt(np.outer(variance, variance)))
+        maps = [
+            unit_map @ _balance(*(_by_unit(v, *layer).reshape(-1, layer[2] + 1) for v in (z, gradients)))
+            for layer, unit_map in zip(self.layers, self.unit_maps, strict=True)
+        ]
+        centred = (z - z.mean(axis=1, keepdims=True)).reshape(-1, z.shape[-1])
+        gradients = gradients.reshape(centred.shape)
+        if self.scale.ndim == 2:
+            return replace(self, scale=self.scale @ _balance(centred, gradients))
+        return replace(self, scale=self.scale * _stretch(centred, gradients), unit_maps=tuple(maps))
 
 
-def _correlation(covariance: Array) -> Array:
-    std = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
-    correlation = covariance / np.outer(std, std)
-    np.fill_diagonal(correlation, 1)
-    return correlation
+def _by_unit(z: Any, start: int, units: int, inputs: int) -> Any:
+    """A layer's coordinates as (..., units, inputs + 1)."""
+    end = start + units * inputs
+    matrix = z[..., start:end].reshape(*z.shape[:-1], units, inputs)
+    return z.__array_namespace__().concat([matrix, z[..., end : end + units, None]], axis=-1)
+
+
+def _stretch(draws: Array, gradients: Array) -> Array:
+    spread, steepness = np.mean(draws**2, axis=0), np.mean(gradients**2, axis=0)
+    usable = (spread > 0) & (steepness > 0)
+    return np.where(usable, spread / np.where(usable, steepness, 1), 1) ** 0.25
+
+
+def _balance(draws: Array, gradients: Array) -> Array:
+    """A map after which draws and gradients, each (samples, coordinates), have the same second moments."""
+    stretch = _stretch(draws, gradients)
+    spread, steepness = _moments(draws / stretch), _moments(gradients * stretch)
+    root = _power(steepness, 0.5)
+    return stretch[:, None] * (_power(steepness, -0.5) @ _power(root @ spread @ root, 0.25))
+
+
+def _moments(samples: Array) -> Array:
+    """Second moments, shrunk towards their diagonal when the samples are few."""
+    moments = samples.T @ samples / len(samples)
+    diagonal = np.where(moments.diagonal() > 0, moments.diagonal(), 1)
+    doubt = len(moments) / (len(moments) + len(samples))
+    return (1 - doubt) * moments + doubt * np.diag(diagonal)
+
+
+def _power(matrix: Array, exponent: float) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, 1e-30 * values.max()) ** exponent) @ vectors.T

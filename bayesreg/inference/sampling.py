@@ -122,7 +122,7 @@ class Sampling(Method):
 class NUTS(Sampling):
     """The no-U-turn sampler, with at most ``2**max_tree_depth`` steps a draw. See `Sampling`."""
 
-    max_tree_depth: int = 9
+    max_tree_depth: int = 8
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -146,7 +146,7 @@ class HMC(Sampling):
         The most leapfrog steps in one draw.
     """
 
-    trajectory_length: float = 2.0
+    trajectory_length: float = 3.0
     max_steps: int = 512
 
     def __post_init__(self) -> None:

@@ -69,8 +69,8 @@ class Search:
         if not isinstance(problem.model.network, MLP):
             # Parameters in unknown units: be far weaker than the data on every one that they touch.
             information = search.expansion.curvature.diagonal()[: len(groups.index)] / problem.count
-            std = 100 * np.maximum(std, np.min(information[information > 0], initial=1.0) ** -0.5)
-        search.precision = problem.model.prior.precision_for(std * max(1, WARM[0]))
+            std = 20 * np.maximum(std, np.min(information[information > 0], initial=1.0) ** -0.5)
+        search.precision = problem.model.prior.precision_for(5 * std)
         return search
 
     @property
@@ -163,6 +163,3 @@ class Settling:
         elif self._run.is_out_of_time():
             self.reason = f"the time budget ended after {self._search.steps} steps"
         return bool(self.reason)
-
-
-WARM = [1.5]

@@ -21,7 +21,6 @@ from bayesreg.inference.search import Mode
 from bayesreg.inference.targets import Inputs, Target, site_shapes
 from bayesreg.model import priors
 from bayesreg.model.hyperpriors import Fixed
-from bayesreg.model.layout import Layout
 from bayesreg.model.model import count_rows
 from bayesreg.model.networks import MLP
 from bayesreg.model.noise import MIN_DF, Heteroscedastic
@@ -88,38 +87,31 @@ def _sites(problem: Problem, mode: Mode, collapsed: Collapsed | None) -> dict[st
 def _metric(problem: Problem, target: Target, mode: Mode, collapsed: Collapsed | None) -> Metric:
     layout, slices = problem.layout, target.slices
     groups = problem.model.prior.partition(layout)
-    variance, pools = np.full(target.size, 0.1), np.full(target.size, -1)
-    covariance = mode.approximation.root.T @ mode.approximation.root
+    variance = np.full(target.size, 0.1)
     guesses = {
         "noise_precision": 4 / problem.count,
         "noise_intercept": 1 / problem.count,
         "noise_weights": 0.01,
         "weight_precision": 2 / groups.sizes,
         "mixing": 1.0,
-        **layout.sites(covariance.diagonal()),
+        **layout.sites(np.sum(mode.approximation.root**2, axis=0)),
     }
     for name in slices.keys() & guesses.keys():
         variance[slices[name]] = guesses[name]
-    if "hidden_weights" in slices:
-        assert collapsed is not None
-        variance[slices["hidden_weights"]] = 1 / mode.precision[groups.index[: collapsed.hidden_size]]
-        pools[slices["hidden_weights"]] = _pools(layout)[: collapsed.hidden_size]
-    if isinstance(layout.network, MLP) or target.size > _MOST_DENSE:
-        return Metric(variance, pools)
-    matrix = np.diag(variance)
+    if isinstance(layout.network, MLP):
+        offset = slices["hidden_weights" if collapsed else "weights"].start
+        std = layout.unpack(np.append(mode.precision[groups.index] ** -0.5, np.zeros(layout.intercepts)))
+        hidden = [number for number, block in enumerate(layout.blocks) if block.role == "hidden"]
+        layers = tuple((offset + layout.slices[n].start, *std[n].shape) for n in hidden)
+        return Metric(np.sqrt(variance), layers, tuple(np.diag([*std[n][0], std[n + 1][0]]) for n in hidden))
+    if target.size > _MOST_DENSE:
+        return Metric(np.sqrt(variance))
+    scale = np.diag(np.sqrt(variance))
     if not collapsed:
-        at = np.concatenate(
-            [np.arange(target.size)[slices[name]] for name in layout.sites(np.zeros(layout.size))]
-        )
-        matrix[np.ix_(at, at)] = covariance
-    return Metric(matrix, pools)
-
-
-def _pools(layout: Layout) -> Array:
-    """A pool for each block of weights, and in the first layer one for each input."""
-    pools = [np.full(block.size, layout.inputs + number) for number, block in enumerate(layout.blocks)]
-    pools[0] = np.arange(layout.blocks[0].size) % layout.inputs
-    return np.concatenate(pools)
+        names = layout.sites(mode.point.weights)
+        at = np.concatenate([np.arange(target.size)[slices[name]] for name in names])
+        scale[np.ix_(at, at)] = mode.approximation.root.T
+    return Metric(scale)
 
 
 @dataclass(frozen=True)
@@ -168,9 +160,8 @@ def from_program(program: Callable[..., Any], data: Dataset, chains: int, run: R
         return jax.device_get(_potential_and_gradient(target, inputs, position))
 
     starts = np.array([climb(chain).x for chain in range(chains)])
-    variance = np.ones(target.size)
-    matrix = np.diag(variance) if target.size <= _MOST_DENSE // 2 else variance
-    return Setup(target, inputs, starts, Metric(matrix, np.full(target.size, -1)))
+    scale = np.eye(target.size) if target.size <= _MOST_DENSE else np.ones(target.size)
+    return Setup(target, inputs, starts, Metric(scale))
 
 
 @partial(jax.jit, static_argnums=0)

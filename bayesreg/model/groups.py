@@ -72,7 +72,7 @@ def _belief(block: Block, grouping: str) -> tuple[float, float]:
     if block.role == "parameter":
         return 1e-4, 0.01
     if block.role == "bias":
-        return 1.0, 2 + block.size / 4
+        return 1.0, 2 + block.size
     unit_std = block.shape[-1] ** -0.5
     if block.role == "linear":
         return 0.01 * unit_std, 0.1
@@ -80,4 +80,4 @@ def _belief(block: Block, grouping: str) -> tuple[float, float]:
         return 0.1 * unit_std, 0.5
     if grouping == "all" or (grouping == "input" and block.reads_inputs):
         return 0.1 * unit_std, 0.5
-    return unit_std, 2 + block.size / 16
+    return unit_std, 2 + min(block.size / 4, 40)
