@@ -2,6 +2,7 @@
 
 from bayesreg import assess, datasets, plots
 from bayesreg.assess import compare
+from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.fitting import fit
 from bayesreg.inference.map import MAP
@@ -12,3 +13,25 @@ from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP, Function, Linear
 from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.prediction import Prediction
+
+__all__ = [
+    "HMC",
+    "MAP",
+    "MLP",
+    "NUTS",
+    "Committee",
+    "Evidence",
+    "Fit",
+    "Function",
+    "Linear",
+    "Model",
+    "Prediction",
+    "Regularized",
+    "assess",
+    "compare",
+    "datasets",
+    "fit",
+    "noise",
+    "plots",
+    "priors",
+]

@@ -60,6 +60,13 @@ class Dataset:
         inputs, targets = (replace(table, values=table.values[rows]) for table in (self.inputs, self.targets))
         return Dataset(inputs, targets, self.row_weights[rows])
 
+    def distinct(self) -> "Dataset":
+        """Identical rows merged into one with their total weight, in an order that the values decide."""
+        counted = self.take(self.row_weights > 0)
+        rows = np.hstack([counted.X, counted.y])
+        _, first, copy_of = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        return replace(counted.take(first), row_weights=np.bincount(copy_of.ravel(), counted.row_weights))
+
     def new_inputs(self, X: Any) -> Array:
         """New rows as a matrix in the training order of columns; data frames are matched by name."""
         values = read_table("X", X, self.inputs.labels).values

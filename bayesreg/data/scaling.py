@@ -1,16 +1,28 @@
 """The map from the user's units to those that the network sees."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.tables import Array
 
+_WARP_WIDTHS = np.array([100, 4, 2, 1, 0.5, 0.25, 0.12, 0.06])
+
+
+class Warp(NamedTuple):
+    """For each column, (asinh((x - origin) / width) - mean) / std: linear near the origin, then a logarithm."""
+
+    origin: Array
+    width: Array
+    mean: Array
+    std: Array
+
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """Standardisation, optionally followed by a projection of the inputs on their principal axes.
+    """Standardisation, optionally followed by a warp of the inputs or a projection on their principal axes.
 
     A constant column has an `x_gain` of zero, so that it has no effect whatever it holds later.
     """
@@ -19,8 +31,10 @@ class Scaling:
     x_gain: Array
     y_mean: Array
     y_scale: Array
+    warp: Warp | None = None
     axes: Array | None = None
-    axes_gain: float = 1.0
+    axes_gain: Array | float = 1.0
+    axes_span_rows: bool = False
 
     @classmethod
     def identity(cls, data: Dataset) -> "Scaling":
@@ -36,25 +50,67 @@ class Scaling:
         y_scale = np.where(y_std > 0, y_std, np.where(y_mean != 0, np.abs(y_mean), 1))
         return cls(x_mean, x_gain, y_mean, y_scale)
 
-    def projected(self, data: Dataset, components: int) -> "Scaling":
-        """Keep the leading principal components, and the length of what they leave as a last input.
+    @classmethod
+    def robust(cls, data: Dataset) -> "Scaling":
+        """`standard`, but with y's scale taken after pulling in values far outside the middle 80%."""
+        low, high = np.quantile(data.y, [0.1, 0.9], axis=0, weights=data.row_weights, method="inverted_cdf")
+        reach = np.where(high > low, (high - low) / 2, np.inf)
+        tamed = replace(data.targets, values=np.clip(data.y, low - reach, high + reach))
+        return cls.standard(replace(data, targets=tamed))
 
-        With all components kept that length is zero on the training rows. Its weight then keeps its
-        prior, which gives a linear model exactly the variance of the directions that were dropped.
+    def unskewed(self, data: Dataset) -> "Scaling":
+        """Also compress the long tail of each skewed column, which spreads out where most rows lie."""
+        scaled = self.inputs(data.X)
+
+        def skew(values: Array) -> Array:
+            mean, std = _moments(values, data.row_weights, True)
+            return np.average(
+                ((values - mean) / np.where(std > 0, std, 1)) ** 3, axis=0, weights=data.row_weights
+            )
+
+        lean = skew(scaled)
+        origin = np.where(lean > 0, scaled.min(axis=0), scaled.max(axis=0))
+        left = [np.abs(skew(np.arcsinh((scaled - origin) / width))) for width in _WARP_WIDTHS]
+        width = _WARP_WIDTHS[np.argmax(np.array(left) <= np.min(left, axis=0) + 0.2, axis=0)]
+        mean, std = _moments(np.arcsinh((scaled - origin) / width), data.row_weights, True)
+        return replace(self, warp=Warp(origin, width, mean, np.where(std > 0, std, 1)))
+
+    def projected(self, data: Dataset, components: int) -> "Scaling":
+        """Keep the leading principal components.
+
+        If they span the training rows, the length of what they leave out is one more input. Its weight
+        keeps its prior, which gives a linear model exactly the variance of the directions dropped.
         """
+        spread, axes = self._principal(data)
+        kept = min(components, len(spread))
+        gain = np.sqrt(kept / np.sum(spread[:kept] ** 2))
+        return replace(self, axes=axes[:, :kept], axes_gain=gain, axes_span_rows=kept == len(spread))
+
+    def whitened(self, data: Dataset, components: int) -> "Scaling":
+        """Keep the leading principal components, each at unit deviation unless it is all but absent."""
+        spread, axes = self._principal(data)
+        gain = 1 / np.maximum(spread[:components], 1e-3 * spread[0])
+        return replace(self, axes=axes[:, :components], axes_gain=gain)
+
+    def _principal(self, data: Dataset) -> tuple[Array, Array]:
+        """The deviations along the principal axes that the rows span, and those axes as columns."""
         share = data.row_weights / data.row_weights.sum()
         _, spread, axes = np.linalg.svd(self.inputs(data.X) * np.sqrt(share)[:, None], full_matrices=False)
-        kept = max(1, min(components, int(np.sum(spread > 1e-10 * spread[0]))))
-        total = np.sum(spread**2)
-        return replace(self, axes=axes[:kept].T, axes_gain=float(np.sqrt(kept / total)) if total else 1.0)
+        rank = max(1, int(np.sum(spread > 1e-10 * spread[0])))
+        return (spread[:rank] if spread[0] else np.ones(1)), axes[:rank].T
 
     def inputs(self, X: Array) -> Array:
         scaled = (X - self.x_mean) * self.x_gain
+        if self.warp is not None:
+            scaled = (
+                np.arcsinh((scaled - self.warp.origin) / self.warp.width) - self.warp.mean
+            ) / self.warp.std
         if self.axes is None:
             return scaled
         scores = scaled @ self.axes
-        rest = np.linalg.norm(scaled - scores @ self.axes.T, axis=1)
-        return self.axes_gain * np.column_stack([scores, rest])
+        if self.axes_span_rows:
+            scores = np.column_stack([scores, np.linalg.norm(scaled - scores @ self.axes.T, axis=1)])
+        return self.axes_gain * scores
 
     def targets(self, y: Array) -> Array:
         return (y - self.y_mean) / self.y_scale

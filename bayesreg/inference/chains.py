@@ -146,7 +146,7 @@ class Sampler:
                 if (count := round(end * warmup) - done) > 0:
                     window = self._phase(count, until, 2, metric, adapt=True)
                     done += window["z"].shape[1]
-                    if end < 1:
+                    if end < 1 and self.target.size:
                         metric = self._retuned(metric, window)
             return self._phase(draws, self.run.budget, 8, metric, adapt=False), done
 

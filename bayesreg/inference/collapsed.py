@@ -28,12 +28,14 @@ def can_collapse(model: Model) -> bool:
 
 def _conditional(
     features: jax.Array, precision: jax.Array, ridge: jax.Array, y: jax.Array
-) -> tuple[jax.Array, ...]:
-    """R, where R' R is the last layer's covariance; its mean; and the weighted features."""
-    weighted = features * precision
-    factor = jax.lax.linalg.cholesky(weighted @ features.T + jnp.diag(ridge), symmetrize_input=False)
+) -> tuple[jax.Array, jax.Array]:
+    """R, where R' R is the last layer's covariance, and its mean. `precision` is one number or one a row."""
+    gram = (features @ features.T) * precision if precision.size == 1 else (features * precision) @ features.T
+    # The second term, at the level of rounding, keeps the factor real when there is almost no noise.
+    diagonal = ridge + 1e-13 * jnp.diagonal(gram)
+    factor = jax.lax.linalg.cholesky(gram + jnp.diag(diagonal), symmetrize_input=False)
     root = solve_triangular(factor, jnp.eye(len(ridge)), lower=True)
-    return root, root.T @ (root @ (weighted @ y)), weighted
+    return root, (root @ (features @ (precision * y))) @ root
 
 
 @jax.custom_vjp
@@ -45,9 +47,9 @@ def _log_marginal(features: jax.Array, precision: jax.Array, ridge: jax.Array, y
 def _forward(
     features: jax.Array, precision: jax.Array, ridge: jax.Array, y: jax.Array
 ) -> tuple[jax.Array, Any]:
-    root, mean, _ = _conditional(features, precision, ridge, y)
-    residual = y - mean @ features
-    misfit = precision @ residual**2 + ridge @ mean**2
+    root, mean = _conditional(features, precision, ridge, y)
+    residual = y - (mean[None] @ features)[0]
+    misfit = jnp.sum(precision * residual**2) + ridge @ mean**2
     value = jnp.sum(jnp.log(jnp.diagonal(root)) + jnp.log(ridge) / 2) - misfit / 2
     return value, (features, precision, ridge, root.T @ root, mean, residual)
 
@@ -57,7 +59,11 @@ def _backward(saved: Any, cotangent: jax.Array) -> tuple[jax.Array, ...]:
     features, precision, ridge, covariance, mean, residual = saved
     spread = covariance @ features
     by_features = (jnp.outer(mean, residual) - spread) * (cotangent * precision)
-    by_precision = -(residual**2 + jnp.sum(spread * features, axis=0)) / 2
+    if precision.size == 1:
+        determined = jnp.sum(1 - ridge * jnp.diagonal(covariance))
+        by_precision = -(residual @ residual + determined / precision) / 2
+    else:
+        by_precision = -(residual**2 + jnp.sum(spread * features, axis=0)) / 2
     by_ridge = (1 / ridge - mean**2 - jnp.diagonal(covariance)) / 2
     return by_features, cotangent * by_precision, cotangent * by_ridge, -cotangent * precision * residual
 
@@ -105,8 +111,8 @@ class Collapsed:
         ]
         features = jnp.concatenate([*network.features(blocks, X), jnp.ones((int(network.intercept), len(X)))])
         scale = self.model.noise.scale_sites(X, layout.outputs)
-        counts = jnp.ones(len(X)) if sample_weight is None else sample_weight
-        constant = -jnp.sum(counts * (jnp.log(scale) + LOG_2PI / 2))
+        counts = 1.0 if sample_weight is None else sample_weight
+        constant = -jnp.mean(counts * (jnp.log(scale) + LOG_2PI / 2)) * y.size
         positions = self.last_layer - self.hidden_size
         return [
             (features, counts / scale[o] ** 2, ridge[positions[o]], y[:, o]) for o in range(layout.outputs)
@@ -131,7 +137,7 @@ class DrawLastLayer:
             jnp.zeros(collapsed.layout.size).at[: collapsed.hidden_size].set(sites.get("hidden_weights", 0))
         )
         for at, regression, z in zip(collapsed.last_layer, regressions, noise, strict=True):
-            root, mean, _ = _conditional(*regression)
+            root, mean = _conditional(*regression)
             weights = weights.at[at].set(mean + z @ root)
         kept = {name: value for name, value in sites.items() if name not in ("hidden_weights", "mixing")}
         return kept | collapsed.layout.sites(weights)

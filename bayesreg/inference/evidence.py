@@ -1,8 +1,8 @@
 """The evidence framework: integrate over the weights, optimise the hyperparameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -15,13 +15,12 @@ from bayesreg.inference.problem import Problem
 from bayesreg.inference.results import Outcome, gaussian_fit, mixture_fit
 from bayesreg.inference.run import Run
 from bayesreg.inference.search import Mode, Search, Settling
-from bayesreg.model import priors
 from bayesreg.model.hyperpriors import Fixed
 from bayesreg.model.networks import MLP
 from bayesreg.posterior.fit import Fit
 
 MLP_TOLERANCE = 1e-5
-_FALL, _PATIENCE = 10.0, 8
+FALL, _PATIENCE = 10.0, 8
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class Evidence(Optimizing):
         Rules that count weights, and not well-determined ones, collapse to zero from a random start.
         """
         prior = problem.model.prior
-        smooth = problem.with_parts(prior=priors.Gaussian(prior.groups, intercept_std=prior.intercept_std))
+        smooth = problem.with_prior(problem.model.prior.smooth())
         rough = Evidence(max_steps=min(self.max_steps, 100), tolerance=1e-3, init=self.init)
         first = rough.search(smooth, run, restart, on_step)
         weights, level = first.mode.point.weights, first.mode.level
@@ -108,26 +107,38 @@ class Evidence(Optimizing):
         problem = search.problem
         settling = Settling(search, run, self.tolerance, self.max_steps, MLP_TOLERANCE)
         watches_peak = self.stop == "peak" and isinstance(problem.model.network, MLP)
-        best, best_score, progress = None, -np.inf, np.inf
-        cycles = CycleBreaker()
-        while True:
-            mode = search.mode()
-            search.record(mode)
-            score = mode.log_evidence + problem.noise.log_prior(mode.level)
-            score += float(search.prior.hyperprior.log_density(mode.precision).sum())
-            if best is None or score > best_score:
-                best, best_score = mode, score
-            if watches_peak and score < best_score - _FALL and mode.step >= best.step + _PATIENCE:
-                reason = (
-                    f"the evidence peaked at step {best.step}, and fell by {best_score - score:.0f} after it"
-                )
-                return Outcome(search, best, True, reason)
-            if settling.is_over(progress):
-                return Outcome(search, mode, settling.converged, settling.reason)
-            progress = 0.0
-            if not cycles.is_cycling(search):
-                progress = search.set(*evidence_update(search, mode), mode.approximation.determined)
-            progress += search.descend(1 if problem.layout.is_linear else 2)
+        for best, latest in rounds(search, settling, 1 if problem.layout.is_linear else 2):
+            fall = best.score - latest.score
+            if watches_peak and fall > FALL and latest.mode.step >= best.mode.step + _PATIENCE:
+                reason = f"the evidence peaked at step {best.mode.step}, and fell by {fall:.0f} after it"
+                return Outcome(search, best.mode, True, reason)
+        return Outcome(search, latest.mode, settling.converged, settling.reason)
+
+
+class Scored(NamedTuple):
+    """A mode, with its log evidence plus the log hyperprior."""
+
+    mode: Mode
+    score: float
+
+
+def rounds(search: Search, settling: Settling, steps: int) -> Iterator[tuple[Scored, Scored]]:
+    """Update the hyperparameters every `steps` steps. Yields the best state so far and the latest."""
+    best, progress, cycles = None, np.inf, CycleBreaker()
+    while True:
+        mode = search.mode()
+        search.record(mode)
+        score = mode.log_evidence + search.problem.noise.log_prior(mode.level)
+        latest = Scored(mode, score + float(search.prior.hyperprior.log_density(mode.precision).sum()))
+        if best is None or latest.score > best.score:
+            best = latest
+        yield best, latest
+        if settling.is_over(progress):
+            return
+        progress = 0.0
+        if not cycles.is_cycling(search):
+            progress = search.set(*evidence_update(search, mode), mode.approximation.determined)
+        progress += search.descend(steps)
 
 
 def evidence_update(search: Search, mode: Mode) -> tuple[Array, NoiseLevel]:

@@ -6,9 +6,10 @@ from typing import Any
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count, check_instance, check_positive
 from bayesreg.data.scaling import Scaling
+from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.method import Method
-from bayesreg.inference.problem import Problem
+from bayesreg.inference.problem import Problem, with_outputs
 from bayesreg.inference.run import Run, numerics
 from bayesreg.inference.sampling import NUTS, Sampling
 from bayesreg.model.model import Model
@@ -23,7 +24,7 @@ def fit(
     X: Any,
     y: Any,
     model: Any = None,
-    method: Method | None = None,
+    method: Method | Committee | None = None,
     *,
     seed: int = 0,
     standardize: bool | None = None,
@@ -40,7 +41,8 @@ def fit(
     model : Model or NumPyro model, optional
         A NumPyro model of your own needs `NUTS` or `HMC`, and gets `NUTS` by default.
     method : Evidence, MAP, NUTS, HMC, Regularized or Committee, optional
-        With neither model nor method, a `Committee` chooses for itself. With a `Model`, `Evidence`.
+        With neither model nor method, a `Committee` chooses for itself. With a `Model`, or with
+        ``standardize=False``, the default is `Evidence`.
     seed : int
     standardize : bool, optional
         Scale X and y to zero mean and unit deviation first. The default is yes for `MLP` and `Linear`.
@@ -65,11 +67,17 @@ def fit(
     if standardize is not None:
         check_instance("standardize", standardize, bool, "True, False or None")
     if method is not None:
-        check_instance("method", method, Method, "a backend such as Evidence(), MAP() or NUTS()")
+        check_instance("method", method, Method | Committee, "a backend such as Evidence(), MAP() or NUTS()")
     run = Run(seed, time_budget, progress)
     data = Dataset.read(X, y, sample_weight)
     with numerics():
-        if model is None or isinstance(model, Model):
+        if isinstance(method, Committee) or (model is None and method is None and standardize is not False):
+            if model is not None or standardize is False:
+                raise ValueError(
+                    "a Committee chooses its own models and scaling; leave out model and standardize"
+                )
+            result = (method or Committee()).fit(data, run)
+        elif model is None or isinstance(model, Model):
             method = method or Evidence()
             problem = _problem(model or method.default_model(), data, standardize)
             method.check(problem)
@@ -80,11 +88,7 @@ def fit(
 
 
 def _problem(model: Model, data: Dataset, standardize: bool | None) -> Problem:
-    network, outputs = model.network, data.y.shape[1]
-    if model.outputs not in (None, outputs):
-        raise ValueError(f"the model has outputs={model.outputs}, but y has {outputs} columns")
-    if not data.targets.is_vector:
-        model = replace(model, outputs=outputs)
+    model, network = with_outputs(model, data), model.network
     if isinstance(network, Function):
         _check_function(network, data)
     scaling = Scaling.identity(data)
@@ -114,7 +118,7 @@ def _check_function(network: Function, data: Dataset) -> None:
 
 
 def _sampler_for(model: Any, method: Method | None, standardize: bool | None) -> Sampling:
-    if isinstance(model, Method):
+    if isinstance(model, Method | Committee):
         raise TypeError(f"model is the backend {model!r}; pass it as method=...")
     if isinstance(model, Network):
         raise TypeError("model is a network; wrap it, as in Model(network=...)")

@@ -16,7 +16,7 @@ from bayesreg.model.families import NORMAL, Family
 from bayesreg.model.noise import EXCESS_DF_PRIOR, MIN_DF, ConstantNoise, Heteroscedastic, Noise
 from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt, Point
 
-_START_DF = 20.0
+_START_DF = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +69,10 @@ class NoiseEstimator:
             scale = estimate(half_count, squares @ self.row_weights / 2)[:, None] ** -0.5
         return replace(level, scale=scale)
 
+    def adopt(self, level: NoiseLevel) -> NoiseLevel:
+        """A level that was estimated on other rows, for these."""
+        return level
+
     def log_prior(self, level: NoiseLevel) -> float:
         """The log hyperprior at `level`, up to a constant."""
         total = float(self.hyperprior.log_density(level.precision).sum())
@@ -118,12 +122,18 @@ class _LogScaleLoss:
             log_pdf = self.family.log_pdf(self.residual * np.exp(-point.values), self.df)
         return float(((self.left * point.values - log_pdf) @ self.row_weights).sum())
 
+    @property
+    def information(self) -> Array:
+        return self.family.log_scale_information(self.df) * self.left
+
     def expand(self, point: Point) -> Expansion:
         z = self.residual * np.exp(-point.values)
-        information = self.family.log_scale_information(self.df) * self.left
-        surprise = (self.family.reweighting(z, self.df) * z * z - self.left) / information
-        precision = information * self.row_weights
-        return Expansion(*self.rows.normal_equations(point.weights, precision, surprise), precision)
+        pull = self.family.reweighting(z, self.df) * z * z
+        # A row far outside its level would ask Fisher scoring for a leap; this keeps its wish below one.
+        curvature = np.maximum(self.information, pull)
+        precision = curvature * self.row_weights
+        wish = (pull - self.left) / curvature
+        return Expansion(*self.rows.normal_equations(point.weights, precision, wish), precision)
 
     def bend(self, point: Point, direction: Array, expansion: Expansion) -> None:
         return None
@@ -147,7 +157,6 @@ class NoiseNetworkEstimator(NoiseEstimator):
     def update(
         self, level: NoiseLevel, residual: Array, leverage: Any, integrate: bool = False
     ) -> NoiseLevel:
-        assert level.weights is not None and level.weight_precision is not None
         level = self._with_df(level, residual, leverage)
         left = np.clip(np.broadcast_to(1 - leverage, residual.shape), 1e-3, 1)
         # A floor keeps the level finite where the data are fitted exactly.
@@ -157,8 +166,12 @@ class NoiseNetworkEstimator(NoiseEstimator):
         point, penalty = loss.at(level.weights), self.prior.penalty(level.weight_precision)
         minimiser = LevenbergMarquardt(1e-2)
         for _ in range(2):
-            expansion = loss.expand(point)
-            point, _ = minimiser.step(loss, penalty, point, expansion)
-        approximation = self.prior.approximate(point.weights, level.weight_precision, expansion.curvature)
+            point, _ = minimiser.step(loss, penalty, point, loss.expand(point))
+        fisher, _ = self.rows.normal_equations(point.weights, loss.information * self.row_weights, residual)
+        approximation = self.prior.approximate(point.weights, level.weight_precision, fisher)
         precision = self.prior.hyperprior.mode(approximation.determined / 2, self.prior.totals(point.weights))
         return NoiseLevel(np.exp(point.values), level.df, point.weights, precision, approximation)
+
+    def adopt(self, level: NoiseLevel) -> NoiseLevel:
+        assert level.weights is not None
+        return replace(level, scale=np.exp(self.rows.values(level.weights)))

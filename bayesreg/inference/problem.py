@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from bayesreg.inference.noise_levels import NoiseEstimator, NoiseLevel, NoiseNet
 from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
 from bayesreg.model.noise import Heteroscedastic
+from bayesreg.model.priors import Prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +75,23 @@ class Problem:
         """alpha / xi, at the geometric mean of the outputs' betas."""
         return float(np.exp(np.log(noise_precision).mean())) * self.count * self.model.prior.power / 2
 
-    def with_parts(self, **parts: Any) -> "Problem":
-        """The same data under a model with another prior or noise, sharing what is already computed."""
-        other = replace(self, model=replace(self.model, **parts))
+    def with_prior(self, prior: Prior) -> "Problem":
+        return self._sharing_rows(replace(self, model=replace(self.model, prior=prior)))
+
+    def without_rows(self, rows: Array) -> "Problem":
+        """With these rows' weights set to zero, which leaves shapes and compiled code as they are."""
+        row_weights = self.data.row_weights.copy()
+        row_weights[rows] = 0
+        return self._sharing_rows(replace(self, data=replace(self.data, row_weights=row_weights)))
+
+    def _sharing_rows(self, other: "Problem") -> "Problem":
         vars(other).update(X=self.X, y=self.y, layout=self.layout, rows=self.rows)
         return other
+
+
+def with_outputs(model: Model, data: Dataset) -> Model:
+    """The model, told the shape of y so that it can simulate one."""
+    outputs = data.y.shape[1]
+    if model.outputs not in (None, outputs):
+        raise ValueError(f"the model has outputs={model.outputs}, but y has {outputs} columns")
+    return model if data.targets.is_vector else replace(model, outputs=outputs)

@@ -63,8 +63,11 @@ def _noise_field(problem: Problem, level: NoiseLevel) -> NoiseField | None:
         return None
     assert isinstance(problem.noise, NoiseNetworkEstimator)
     network = LinearizedNetwork(problem.noise.layout, level.weights, level.approximation.root)
-    log_scale = np.log(level.scale[:, problem.data.row_weights > 0])
-    return NoiseField(network, log_scale.min(axis=1, keepdims=True), log_scale.max(axis=1, keepdims=True) + 1)
+    counted = problem.data.row_weights > 0
+    log_scale = np.log(level.scale[:, counted])
+    low, high = log_scale.min(axis=1, keepdims=True), log_scale.max(axis=1, keepdims=True) + 1
+    span = np.maximum(np.ptp(problem.y[:, counted], axis=1, keepdims=True), np.exp(low))
+    return NoiseField(network, low, np.minimum(high, np.log(span)))
 
 
 def gaussian_fit(method: Any, outcome: Outcome, *, has_evidence: bool = False, tuned: bool = True) -> Fit:

@@ -44,7 +44,7 @@ class Sampling(Method):
     chains: int = 4
     warmup: int = 300
     draws: int = 500
-    target_accept: float = 0.8
+    target_accept: float = 0.75
     collapse: bool = True
 
     def __post_init__(self) -> None:
@@ -146,7 +146,7 @@ class HMC(Sampling):
         The most leapfrog steps in one draw.
     """
 
-    trajectory_length: float = 3.0
+    trajectory_length: float = 4.0
     max_steps: int = 512
 
     def __post_init__(self) -> None:

@@ -19,7 +19,6 @@ from bayesreg.inference.problem import Problem
 from bayesreg.inference.run import Run
 from bayesreg.inference.search import Mode
 from bayesreg.inference.targets import Inputs, Target, site_shapes
-from bayesreg.model import priors
 from bayesreg.model.hyperpriors import Fixed
 from bayesreg.model.model import count_rows
 from bayesreg.model.networks import MLP
@@ -48,9 +47,7 @@ def from_evidence(problem: Problem, chains: int, run: Run, collapse: bool) -> Se
     # A Laplace posterior's bulk is nowhere near its sparse mode, so all chains start from Gaussian fits.
     smooth = problem
     if model.prior.is_sparse:
-        smooth = problem.with_parts(
-            prior=priors.Gaussian(model.prior.groups, None, model.prior.intercept_std)
-        )
+        smooth = problem.with_prior(problem.model.prior.smooth())
     rough = Evidence(max_steps=60, tolerance=1e-4)
     modes = run.map(lambda chain: rough.search(smooth, run, chain).mode, range(chains))
     if not isinstance(model.network, MLP):  # a perturbed start that fell into a far worse mode is no start

@@ -43,7 +43,7 @@ class Groups:
 
 
 @lru_cache(maxsize=256)
-def group_weights(layout: Layout, grouping: str) -> Groups:
+def group_weights(layout: Layout, grouping: str, firmness: float) -> Groups:
     blocks = [block for block in layout.blocks if block.role != "intercept"]
     if grouping == "input" and not any(block.reads_inputs for block in blocks):
         raise ValueError('groups="input" needs an MLP or a Linear network; a Function takes "all" or "layer"')
@@ -55,24 +55,25 @@ def group_weights(layout: Layout, grouping: str) -> Groups:
         else:
             block_keys = ["all" if grouping == "all" else block.layer] * block.size
         for key in dict.fromkeys(block_keys):
-            beliefs.setdefault(key, _belief(block, grouping))
+            beliefs.setdefault(key, _belief(block, grouping, firmness))
         keys += block_keys
     position = {key: number for number, key in enumerate(beliefs)}
     typical_std, shape = np.array(list(beliefs.values())).T
     return Groups(tuple(beliefs), np.array([position[key] for key in keys]), typical_std, shape)
 
 
-def _belief(block: Block, grouping: str) -> tuple[float, float]:
+def _belief(block: Block, grouping: str, firmness: float) -> tuple[float, float]:
     """A typical deviation and a Gamma shape, for standardised data.
 
     A Gamma on the precision rules out deviations far below the typical one and only discourages those
     above. So groups that must be free to vanish get a small deviation with little conviction, and hidden
-    layers get enough conviction to keep their units from turning into steps.
+    layers get enough conviction to keep their units from turning into steps. With few inputs
+    steep units are often needed, and do little harm, so there the conviction is less.
     """
     if block.role == "parameter":
         return 1e-4, 0.01
     if block.role == "bias":
-        return 1.0, 2 + block.size
+        return 1.0, 2 + firmness * block.size
     unit_std = block.shape[-1] ** -0.5
     if block.role == "linear":
         return 0.01 * unit_std, 0.1
@@ -80,4 +81,4 @@ def _belief(block: Block, grouping: str) -> tuple[float, float]:
         return 0.1 * unit_std, 0.5
     if grouping == "all" or (grouping == "input" and block.reads_inputs):
         return 0.1 * unit_std, 0.5
-    return unit_std, 2 + min(block.size / 4, 40)
+    return unit_std, 2 + firmness * min(block.size * min(block.shape[-1] / 8, 1), 160)

@@ -33,16 +33,21 @@ class Prior(ABC):
         that fixes it. The default is a weakly informative Gamma that suits each group.
     intercept_std : float
         The deviation of the wide normal prior on the outputs' intercepts, which are in no group.
+    firmness : float
+        How firmly the default hyperprior holds the hidden layers' scales. At 0.25 units can grow steeper,
+        which often predicts better and always samples more slowly.
     """
 
     groups: str = "layer"
     hyperprior: Any = None
     intercept_std: float = 1e3
+    firmness: float = 1.0
     power: ClassVar[int]
 
     def __post_init__(self) -> None:
         check_choice("groups", self.groups, GROUPINGS)
         check_positive("intercept_std", self.intercept_std)
+        check_positive("firmness", self.firmness, allow_zero=True)
         if self.hyperprior is not None:
             object.__setattr__(self, "hyperprior", as_hyperprior(self.hyperprior))
 
@@ -60,8 +65,12 @@ class Prior(ABC):
     def is_sparse(self) -> bool:
         return self.power == 1
 
+    def smooth(self) -> "Gaussian":
+        """The Gaussian prior with the same groups and the default hyperprior, for finding a start."""
+        return Gaussian(self.groups, None, self.intercept_std, self.firmness)
+
     def partition(self, layout: Layout) -> Groups:
-        return group_weights(layout, self.groups)
+        return group_weights(layout, self.groups, self.firmness)
 
     def hyperprior_for(self, layout: Layout) -> Hyperprior:
         groups = self.partition(layout)

@@ -29,9 +29,9 @@ class LinearizedNetwork:
         return rows.values(self.weights), rows.variances(self.weights, self.root)
 
     @jax.enable_x64(True)
-    def moved(self, X: Array, moves: Array) -> Array:
+    def moved(self, X: Array, moves: Array, factor: Array | float) -> Array:
         rows = Rows.for_prediction(self.layout, X)
-        return rows.values(self.weights) + rows.tangents(self.weights, moves)
+        return rows.values(self.weights) + factor * rows.tangents(self.weights, moves)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,8 @@ class NoiseField:
 
 @dataclass(frozen=True, eq=False)
 class GaussianPosterior(Posterior):
-    """Everything is on the scaled data. `df` is (outputs, 1)."""
+    """Everything is on the scaled data. `df` is (outputs, 1), as is `calibration`, which
+    multiplies the deviations of both the function and the noise."""
 
     scaling: Scaling
     network: LinearizedNetwork
@@ -59,6 +60,7 @@ class GaussianPosterior(Posterior):
     noise_precision: Array
     df: Array | None
     noise_field: NoiseField | None
+    calibration: Array | float = 1.0
 
     @property
     def size(self) -> int:
@@ -70,9 +72,9 @@ class GaussianPosterior(Posterior):
         return NoisyComponents(
             weight=np.full(len(mean), 1 / len(mean)),
             mean=mean * unit + self.scaling.y_mean[:, None],
-            function_variance=None if variance is None else variance * unit**2,
+            function_variance=None if variance is None else variance * (unit * self.calibration) ** 2,
             family=self.family,
-            scale=(scale * unit)[None],
+            scale=(scale * unit * self.calibration)[None],
             df=self.df,
         )
 
@@ -87,9 +89,12 @@ class GaussianPosterior(Posterior):
 
         def components(X: Array) -> list[NoisyComponents]:
             inputs = self.scaling.inputs(X)
-            return [self._in_user_units(inputs, self.network.moved(inputs, moves), None)]
+            return [self._in_user_units(inputs, self.network.moved(inputs, moves, self.calibration), None)]
 
-        constants = {"weight_precision": self.weight_precision, "noise_precision": self.noise_precision}
+        constants = {
+            "weight_precision": self.weight_precision,
+            "noise_precision": self.noise_precision / np.ravel(self.calibration) ** 2,
+        }
         if self.df is not None:
             constants["noise_df"] = self.df[:, 0]
         variables = layout.sites((self.network.weights + moves).reshape(*shape, -1))

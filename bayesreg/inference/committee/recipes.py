@@ -1,0 +1,110 @@
+"""Which members a committee tries. The choice follows the size of the data and the shape of X."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesreg.data.dataset import Dataset
+from bayesreg.data.scaling import Scaling
+from bayesreg.data.tables import Array
+from bayesreg.inference.problem import Problem, with_outputs
+from bayesreg.model import noise, priors
+from bayesreg.model.model import Model
+from bayesreg.model.networks import MLP, Linear
+
+_MANY_INPUTS, _TOO_MANY_INPUTS, _MOST_LINEAR_INPUTS = 24, 120, 1500
+_COMPONENTS = 16
+_FIRMNESS = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    model: Model
+    scaling: Scaling
+    steps: int
+    ignored: Array | None = None
+
+    def problem(self, data: Dataset) -> Problem:
+        """`data` is the rows that `ignored` marks, or the first of them."""
+        if self.ignored is not None:
+            data = replace(data, row_weights=data.row_weights * ~self.ignored[: len(data.X)])
+        return Problem(with_outputs(self.model, data), data, self.scaling)
+
+    @property
+    def is_linear(self) -> bool:
+        return isinstance(self.model.network, Linear)
+
+
+@dataclass(frozen=True)
+class _Effort:
+    """Widths, the most weights in a first layer, the steps of a trial, and the trials of each recipe."""
+
+    shallow: int
+    deep: tuple[int, int]
+    first_layer: int
+    steps: int
+    folds: int
+
+    @classmethod
+    def of(cls, rows: int) -> "_Effort":
+        if rows < 150:
+            return cls(10, (8, 6), 150, 45, 5)
+        if rows < 3000:
+            return cls(30, (14, 12), 250, 60, 5 if rows < 1000 else 3 if rows < 2000 else 2)
+        return cls(40, (20, 16), 260, 54, 1)
+
+
+def plan(data: Dataset) -> tuple[list[Recipe], int]:
+    """The recipes, cheapest first, and how often to try each."""
+    rows, inputs = data.X.shape
+    effort, plain = _Effort.of(rows), Scaling.robust(data)
+    gaussian, student = noise.Gaussian(), noise.StudentT()
+    varying, varying_student = noise.Heteroscedastic(), noise.Heteroscedastic(student)
+
+    def line(groups: str, scaling: Scaling, errors: noise.Noise) -> Recipe:
+        return Recipe(Model(Linear(), priors.Gaussian(groups), errors), scaling, effort.steps)
+
+    def net(depth: int, activation: str, groups: str, scaling: Scaling, errors: noise.Noise) -> Recipe:
+        fan_in = scaling.inputs(data.X[:1]).shape[1] + 1
+        first, *rest = (effort.shallow,) if depth == 1 else effort.deep
+        widths = (int(np.clip(effort.first_layer * (3 - depth) // fan_in, 3, first)), *rest)
+        prior = priors.Gaussian(groups, firmness=_FIRMNESS)
+        return Recipe(Model(MLP(widths, activation), prior, errors), scaling, effort.steps)
+
+    spanned = plain.projected(data, _MOST_LINEAR_INPUTS) if inputs > min(rows, _MOST_LINEAR_INPUTS) else plain
+    recipes = [line("all", spanned, gaussian), line("all", spanned, student)]
+    if 1 < inputs <= _TOO_MANY_INPUTS:
+        recipes.append(line("input", plain, student))
+
+    # Networks cannot afford very many inputs, nor reach the faint directions of correlated ones.
+    whitened = plain.whitened(data, min(_COMPONENTS, max(rows // 6, 2)))
+    if inputs > _TOO_MANY_INPUTS:
+        first, second = plain.projected(data, min(2 * _COMPONENTS, rows // 3)), whitened
+    else:
+        first, second = (
+            plain,
+            whitened if inputs > _MANY_INPUTS or _is_collinear(plain, data) else plain.unskewed(data),
+        )
+    recipes += [
+        net(2, "tanh", "layer", first, student),
+        net(2, "tanh", "layer", second, gaussian),
+        net(2, "tanh", "layer", first, varying),
+        net(2, "tanh", "layer", second, varying_student),
+        net(2, "tanh", "input", first, gaussian),
+        net(2, "silu", "input", second, varying_student),
+        net(1, "tanh", "layer", first, gaussian),
+    ]
+    return recipes, effort.folds
+
+
+def around_outliers(recipes: list[Recipe], data: Dataset, outliers: Array) -> list[Recipe]:
+    """Every recipe without the outliers; and with them, in case they are real, a line and two networks."""
+    trusted = replace(data, row_weights=data.row_weights * ~outliers[: len(data.X)])
+    networks = [recipe for recipe in recipes if not recipe.is_linear]
+    return [*(replace(recipe, ignored=outliers) for recipe in plan(trusted)[0]), recipes[0], *networks[:2]]
+
+
+def _is_collinear(scaling: Scaling, data: Dataset) -> bool:
+    """Whether most directions of the standardised inputs are faint."""
+    spread = np.linalg.svd(scaling.inputs(data.X), compute_uv=False)
+    return bool(np.median(spread) < 0.1 * spread[0])

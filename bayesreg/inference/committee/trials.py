@@ -1,0 +1,64 @@
+"""One member's life: fitted without some rows, scored on them, and then shown them too."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg.data.tables import Array
+from bayesreg.inference.evidence import FALL, rounds, warm_up
+from bayesreg.inference.problem import Problem
+from bayesreg.inference.results import Outcome, gaussian_posterior
+from bayesreg.inference.run import Run
+from bayesreg.inference.search import Mode, Search, Settling
+from bayesreg.posterior.components import NoisyComponents
+
+_STEPS_A_ROUND = 3
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A state of one trial, with its predictions for the held-out rows and the history that led to it."""
+
+    mode: Mode
+    damping: float
+    held_out: NoisyComponents
+    history: list[dict[str, object]]
+
+
+def run_trial(
+    problem: Problem, held_out: Array, steps: int, run: Run, rng: np.random.Generator
+) -> list[Snapshot]:
+    """Two snapshots: at the peak of the evidence, and at the end.
+
+    Past the peak a network overfits, but each one does so differently, and on clean data their average
+    beats the peak's. Only held-out rows can tell which case holds. With no real fall the two are one.
+    """
+    partial = problem.without_rows(held_out)
+    search = Search.fresh(partial, problem.layout.random_weights(rng, problem.X), rng)
+    warm_up(search)
+    settling = Settling(search, run, _TOLERANCE, steps, _TOLERANCE)
+    dampings = {}
+    for best, latest in rounds(search, settling, 1 if problem.layout.is_linear else _STEPS_A_ROUND):  # noqa: B007
+        dampings[latest.mode.step] = search.minimiser.damping
+
+    def snapshot(mode: Mode) -> Snapshot:
+        predictions = gaussian_posterior(partial, mode).components(problem.data.X[held_out])[0]
+        history = [row for row in search.history if row["step"] <= mode.step]
+        return Snapshot(mode, dampings[mode.step], predictions, history)
+
+    end = snapshot(latest.mode)
+    return [snapshot(best.mode) if best.score - latest.score > FALL else end, end]
+
+
+def complete(problem: Problem, snapshot: Snapshot, run: Run) -> Outcome:
+    """Take in all the rows with a few more steps: enough to fit them, too few to change the network's stage."""
+    mode = snapshot.mode
+    search = Search(problem, mode.point.weights, mode.precision, problem.noise.adopt(mode.level))
+    search.steps, search.history = mode.step, list(snapshot.history)
+    search.minimiser.damping = snapshot.damping
+    search.descend(2 + mode.step // 16)
+    is_linear = problem.layout.is_linear
+    settling = Settling(search, run, 1e-8, 100 if is_linear else 1, _TOLERANCE)
+    *_, (_, latest) = rounds(search, settling, 1 + mode.step // 32)
+    return Outcome(search, latest.mode, True, f"a committee member, stopped after {search.steps} steps")

@@ -1,0 +1,67 @@
+import ast
+import doctest
+import importlib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import bayesreg as br
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["data", "model", "curvature", "optimize", "posterior", "inference", "assess", "datasets", "plots"]
+
+
+def test_each_layer_imports_only_from_those_above_it():
+    for file in (ROOT / "bayesreg").glob("*/**/*.py"):
+        layer = file.relative_to(ROOT).parts[1]
+        for node in ast.walk(ast.parse(file.read_text())):
+            modules = [node.module] if isinstance(node, ast.ImportFrom) else []
+            modules += [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for module in modules:
+                if module.startswith("bayesreg"):
+                    assert LAYERS.index(module.split(".")[1]) <= LAYERS.index(layer), (
+                        f"{file} imports {module}"
+                    )
+
+
+def test_importing_changes_no_setting_and_loads_nothing_slow():
+    script = """
+import sys, jax
+before = dict(jax.config.values)
+import bayesreg
+assert {name: jax.config.values[name] for name in before} == before
+assert not jax.live_arrays()
+assert not {"matplotlib", "arviz_base", "arviz_stats"} & set(sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
+
+
+def test_shipped_data():
+    assert br.datasets.motorcycle()[0]["times"].nunique() == 94
+    assert br.datasets.concrete()[0].shape == (1030, 8)
+    assert (br.datasets.sunspots().idxmax(), br.datasets.sunspots().max()) == (1957, 190.2)
+
+
+@pytest.mark.parametrize("page", ["README.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))])
+def test_examples_in_the_manual_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / page).read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    for link in re.findall(r"\]\(([^)#:]+)[)#]", text):
+        assert (ROOT / page).parent.joinpath(link).exists()
+
+
+@pytest.mark.parametrize("module", ["bayesreg.inference.fitting", "bayesreg.model.model"])
+def test_examples_in_docstrings_run(module):
+    result = doctest.testmod(importlib.import_module(module))
+    assert result.attempted and not result.failed
+
+
+def test_the_demo_prints_the_table_and_saves_the_figure(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec((ROOT / "examples" / "demo.py").read_text(), {})
+    assert "elpd_loo" in capsys.readouterr().out
+    assert (tmp_path / "demo.png").stat().st_size > 10_000
