@@ -73,7 +73,7 @@ def compare(
             "same_model": _same_model(fit, reference),
             **_own_scores(fit),
         }
-        if _is_committee(fit):
+        if fit.is_committee:
             rows[name]["model"] = f"committee of {len(fit.members)}"
         if test is not None:
             rows[name] |= _test_scores(fit, predictions[id(fit)], test[1], probability)
@@ -101,12 +101,8 @@ def _check(fits: Any, test: Any) -> None:
         raise TypeError("test must be a pair (X, y)")
 
 
-def _is_committee(fit: Fit) -> bool:
-    return len({member.model for member in fit.members}) > 1
-
-
 def _same_model(fit: Fit, reference: Fit) -> bool:
-    if _is_committee(fit) or _is_committee(reference):
+    if fit.is_committee or reference.is_committee:
         return fit is reference
     return bool(fit.model == reference.model) and np.array_equal(fit.scaling.x_gain, reference.scaling.x_gain)
 
@@ -128,7 +124,7 @@ def _own_scores(fit: Fit) -> dict[str, Any]:
             "log_evidence": fit.log_evidence,
             "log_evidence_total": fit.log_evidence + fit.log_symmetry,
         }
-    if fit.strength is not None and fit.layout is not None and not _is_committee(fit):
+    if fit.strength is not None and fit.layout is not None and not fit.is_committee:
         share = fit.model.prior.partition(fit.layout).sizes
         scores["strength"] = np.prod(np.array(list(fit.strength.values())) ** (share / share.sum()))
     if fit.diagnostics is not None:

@@ -101,7 +101,7 @@ class Rows:
     def __init__(self, function: Differentiable, X: Array, block_rows: int | None = None) -> None:
         self.function, self.count = function, len(X)
         if block_rows is None:
-            most = max(_BLOCK_ELEMENTS // (function.size * function.outputs), 512)
+            most = max(_BLOCK_ELEMENTS // (function.size * function.outputs), 512 // function.outputs, 1)
             block_rows = padded_size(-(-self.count // -(-self.count // most)))
         self.block_rows = block_rows
         self._padding = -self.count % block_rows

@@ -99,6 +99,12 @@ class Scaling:
         rank = max(1, int(np.sum(spread > 1e-10 * spread[0])))
         return (spread[:rank] if spread[0] else np.ones(1)), axes[:rank].T
 
+    def describe(self) -> str:
+        """A clause for what is done to the inputs beyond standardising them."""
+        if self.axes is not None:
+            return f", on {self.axes.shape[1]} principal components"
+        return "" if self.warp is None else ", on unskewed inputs"
+
     def inputs(self, X: Array) -> Array:
         scaled = (X - self.x_mean) * self.x_gain
         if self.warp is not None:

@@ -21,11 +21,11 @@ _BLOCK = 100
 _BLOCK_SECONDS = 1.0
 _WINDOW_ENDS = (0.15, 0.35, 0.7, 1.0)
 _WARMUP_SHARE_OF_BUDGET = 0.2
-_start_averaging, _update_averaging = dual_averaging(gamma=0.1)
+_, _update_averaging = dual_averaging(gamma=0.1)
 
 
 class Kernel(NamedTuple):
-    """`limit` is NUTS's tree depth, or HMC's steps. `length` is HMC's mean trajectory length."""
+    """`limit` is NUTS's tree depth, or HMC's steps."""
 
     algorithm: str
     limit: int
@@ -129,8 +129,8 @@ class Sampler:
     length: float
     run: Run
 
-    def sample(self, starts: Array, metric: Metric, warmup: int, draws: int) -> tuple[dict[str, Any], int]:
-        """The draws' "sites" and "stats", each (chain, draw, ...), and the warm-up actually done."""
+    def sample(self, starts: Array, metric: Metric, warmup: int, draws: int) -> dict[str, Any]:
+        """The draws' "sites" and "stats", each (chain, draw, ...)."""
         seeds = self.run.rng(2**20).integers(2**31, size=len(starts))
         first, starts = _averaging_from(np.log(0.03)), metric.inverse()(starts)
         self._chains = [
@@ -148,7 +148,7 @@ class Sampler:
                     done += window["z"].shape[1]
                     if end < 1 and self.target.size:
                         metric = self._retuned(metric, window)
-            return self._phase(draws, self.run.budget, 8, metric, adapt=False), done
+            return self._phase(draws, self.run.budget, 8, metric, adapt=False)
 
     def _retuned(self, metric: Metric, window: dict[str, Array]) -> Metric:
         revised = metric.updated(window["z"], window["gradient"])

@@ -33,7 +33,7 @@ class Evidence(Optimizing):
         Random starts, which are combined as a mixture. One that is far worse gets no share.
     stop : {"peak", "settled"}
         A network that is too wide for its data overfits on its way to the mode, and its evidence falls.
-        "peak" then returns the weights of highest evidence, which are not a minimum of the cost.
+        "peak" then stops at the peak, or a little past it on clean data, at weights that are not a minimum of the cost.
         "settled" always runs to the fixed point of the updates.
 
     See `Optimizing` for the other options. The default tolerance for an MLP is 1e-5.
@@ -109,10 +109,18 @@ class Evidence(Optimizing):
         watches_peak = self.stop == "peak" and isinstance(problem.model.network, MLP)
         for best, latest in rounds(search, settling, 1 if problem.layout.is_linear else 2):
             fall = best.score - latest.score
-            if watches_peak and fall > FALL and latest.mode.step >= best.mode.step + _PATIENCE:
-                reason = f"the evidence peaked at step {best.mode.step}, and fell by {fall:.0f} after it"
-                return Outcome(search, best.mode, True, reason)
+            if fall <= _harmless_fall(problem, best.mode):
+                kept = latest.mode
+            elif watches_peak and fall > FALL and latest.mode.step >= kept.step + _PATIENCE:
+                reason = f"stopped at step {kept.step}, as the evidence fell from its peak at step {best.mode.step}"
+                return Outcome(search, kept, True, reason)
         return Outcome(search, latest.mode, settling.converged, settling.reason)
+
+
+def _harmless_fall(problem: Problem, peak: Mode) -> float:
+    """On clean data predictions go on improving some way past the peak; on noisy data they do not."""
+    noise_share = float(np.mean(peak.level.precision**-1 / problem.y_variance))
+    return problem.count * float(np.clip(0.012 * (-np.log(noise_share) - 1), 0, 0.05))
 
 
 class Scored(NamedTuple):

@@ -17,8 +17,6 @@ from bayesreg.model.networks import Function, Network
 from bayesreg.model.noise import ConstantNoise
 from bayesreg.posterior.fit import Fit
 
-MOST_WEIGHTS = 12_000
-
 
 def fit(
     X: Any,
@@ -95,11 +93,6 @@ def _problem(model: Model, data: Dataset, standardize: bool | None) -> Problem:
     if network.standardizes if standardize is None else standardize:
         scaling = Scaling.standard(data, centre=getattr(network, "intercept", True))
     problem = Problem(model, data, scaling)
-    if problem.layout.size > MOST_WEIGHTS:
-        raise ValueError(
-            f"the model has {problem.layout.size} weights, and the limit is {MOST_WEIGHTS}: its curvature alone "
-            f"would take {8e-9 * problem.layout.size**2:.1f} GB. Use fewer units or inputs"
-        )
     model.prior.hyperprior_for(problem.layout)
     if isinstance(model.noise, ConstantNoise):
         model.noise.hyperprior_for(scaling.y_scale)

@@ -16,6 +16,8 @@ from bayesreg.model.model import Model
 from bayesreg.model.noise import Heteroscedastic
 from bayesreg.model.priors import Prior
 
+MOST_WEIGHTS = 12_000
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -33,8 +35,21 @@ class Problem:
         return self.scaling.targets(self.data.y).T.copy()
 
     @cached_property
+    def y_variance(self) -> Array:
+        """Of each scaled output; one for a constant."""
+        mean = np.average(self.y, axis=1, weights=self.data.row_weights)
+        variance = np.average((self.y - mean[:, None]) ** 2, axis=1, weights=self.data.row_weights)
+        return np.where(variance > 0, variance, 1.0)
+
+    @cached_property
     def layout(self) -> Layout:
-        return Layout(self.model.network, self.X.shape[1], len(self.y))
+        layout = Layout(self.model.network, self.X.shape[1], len(self.y))
+        if layout.size > MOST_WEIGHTS:
+            raise ValueError(
+                f"the model has {layout.size} weights, and the limit is {MOST_WEIGHTS}: its curvature alone "
+                f"would take {8e-9 * layout.size**2:.1f} GB. Use fewer units, inputs or outputs"
+            )
+        return layout
 
     @cached_property
     def rows(self) -> Rows:

@@ -67,8 +67,7 @@ class Regularized(Optimizing):
         least_squares = isinstance(problem.model.noise, noise.Gaussian)
 
         def set_noise(level: NoiseLevel) -> float:
-            search.precision = strengths * problem.precision_per_strength(level.precision)
-            return search.set(search.precision, level)
+            return search.set(strengths * problem.precision_per_strength(level.precision), level)
 
         def estimated_noise() -> NoiseLevel:
             return problem.noise.update(

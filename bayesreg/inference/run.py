@@ -1,7 +1,9 @@
 """What a call of `fit` hands to its backend: seeds, a deadline, a progress bar and threads."""
 
+import copy
 import math
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,14 +24,20 @@ class Run:
     def __init__(self, seed: int, time_budget: float | None, progress: bool) -> None:
         self.seed, self.progress = seed, progress
         self.budget = math.inf if time_budget is None else time_budget
-        self._started, self._cancelled = time.perf_counter(), False
+        self._started, self._cancelled = time.perf_counter(), threading.Event()
 
     @property
     def elapsed(self) -> float:
         return time.perf_counter() - self._started
 
-    def is_out_of_time(self, share: float = 1.0) -> bool:
-        return self._cancelled or self.elapsed > share * self.budget
+    def is_out_of_time(self) -> bool:
+        return self._cancelled.is_set() or self.elapsed > self.budget
+
+    def first(self, share: float) -> "Run":
+        """The same run, for a stage that must end within this share of the budget."""
+        stage = copy.copy(self)
+        stage.budget = share * self.budget
+        return stage
 
     def rng(self, *stream: int) -> np.random.Generator:
         """An independent stream for each job, so that results do not depend on the threads' order."""
@@ -51,7 +59,7 @@ class Run:
             try:
                 return list(pool.map(_in_float64(job), items))
             except BaseException:
-                self._cancelled = True  # so that an interrupt does not wait for whole jobs
+                self._cancelled.set()  # so that an interrupt does not wait for whole jobs
                 raise
 
 

@@ -87,7 +87,7 @@ class Sampling(Method):
     def _sample(self, setup: starts.Setup, run: Run) -> tuple[dict[str, Array], dict[str, Array]]:
         kernel, length = self._kernel()
         sampler = Sampler(setup.target, setup.inputs, kernel, self.target_accept, length, run)
-        records, _ = sampler.sample(setup.starts, setup.metric, self.warmup, self.draws)
+        records = sampler.sample(setup.starts, setup.metric, self.warmup, self.draws)
         return records["sites"], records["stats"]
 
     def _report(

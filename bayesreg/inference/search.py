@@ -59,10 +59,7 @@ class Search:
     @classmethod
     def fresh(cls, problem: Problem, weights: Array, rng: np.random.Generator, **options: Any) -> "Search":
         """A weakly regularised start, with all the variation of y taken for noise."""
-        y, row_weights = problem.y, problem.data.row_weights
-        deviations = y - np.average(y, axis=1, weights=row_weights)[:, None]
-        variance = np.average(deviations**2, axis=1, weights=row_weights)
-        level = problem.noise.start(np.where(variance > 0, variance, 1.0), rng)
+        level = problem.noise.start(problem.y_variance, rng)
         groups = problem.model.prior.partition(problem.layout)
         search = cls(problem, weights, np.ones(len(groups)), level, **options)
         std = np.maximum(np.sqrt(groups.sum(weights**2) / groups.sizes), 1)
@@ -101,12 +98,11 @@ class Search:
                 break
         return total
 
-    def set(self, precision: Array, level: NoiseLevel, counts: Any = 1.0) -> float:
-        """Change the hyperparameters. Returns roughly how many nats the change is worth."""
-        change = 0.0
-        if precision is not self.precision:
-            change = float(np.sum(counts * np.log(precision / self.precision) ** 2)) / 2
-        change += self.problem.count * float(np.mean(np.log(level.scale / self.level.scale) ** 2))
+    def set(self, precision: Array, level: NoiseLevel, counts: Array | None = None) -> float:
+        """Change the hyperparameters. Returns roughly the nats that is worth, given the weights behind each alpha."""
+        change = self.problem.count * float(np.mean(np.log(level.scale / self.level.scale) ** 2))
+        if counts is not None:
+            change += float(np.sum(counts * np.log(precision / self.precision) ** 2)) / 2
         likelihood = self.likelihood.with_noise(level.scale, level.df)
         if self._expansion is not None:
             self._expansion = likelihood.rescaled(self.likelihood, self._expansion)

@@ -1,7 +1,7 @@
 """The result of every backend."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +33,9 @@ class Fit:
     """A fitted model.
 
     Weights, precisions and strengths refer to the standardised data; predictions and scores are in the
-    user's units. For a mixture they are those of its leading member. For a sampler the precisions are
+    user's units. For a mixture they are those of its leading member, except that a committee's
+    `effective_parameters` is its members' average.
+    For a sampler the precisions are
     posterior medians, and the weights are posterior means, or for an MLP one typical draw.
 
     Attributes
@@ -82,7 +84,8 @@ class Fit:
     shares: tuple[float, ...] = ()
     diagnostics: Diagnostics | None = None
     sample_stats: Mapping[str, Array] | None = None
-    notes: tuple[str, ...] = field(default=())
+    is_committee: bool = False
+    notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Fit by {type(self.method).__name__}: {self.stop_reason}>"

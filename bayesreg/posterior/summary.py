@@ -40,11 +40,12 @@ def summarize(fit: "Fit") -> Summary:
     if fit.log_evidence is not None:
         facts["log evidence"] = f"{fit.log_evidence:.2f}"
     if fit.effective_parameters is not None and fit.layout is not None:
-        facts["effective parameters"] = f"{fit.effective_parameters:.1f} of {fit.layout.size} weights"
+        among = "on average" if fit.is_committee else f"of {fit.layout.size} weights"
+        facts["effective parameters"] = f"{fit.effective_parameters:.1f} {among}"
     sections = ["\n".join(f"{name:<21} {text}" for name, text in facts.items())]
     if fit.members:
         sections.append(_text(_members(fit)))
-    if fit.weight_precision is not None:
+    if fit.weight_precision is not None and not fit.is_committee:
         groups = {
             "alpha": fit.weight_precision,
             "xi": fit.strength,
@@ -63,7 +64,7 @@ def _text(table: pd.DataFrame) -> str:
 def _members(fit: "Fit") -> pd.DataFrame:
     members = pd.DataFrame(
         {
-            "model": [describe(member.model) for member in fit.members],
+            "model": [describe(member.model) + member.scaling.describe() for member in fit.members],
             "share": fit.shares,
             "gamma": [member.effective_parameters for member in fit.members],
         }
@@ -76,7 +77,7 @@ def _members(fit: "Fit") -> pd.DataFrame:
 def _size_advice(fit: "Fit") -> list[str]:
     if fit.layout is None or fit.effective_parameters is None or not isinstance(fit.layout.network, MLP):
         return []
-    if fit.effective_parameters < _CROWDED * fit.layout.size:
+    if fit.is_committee or fit.effective_parameters < _CROWDED * fit.layout.size:
         return []
     return [
         f"The data determine {fit.effective_parameters:.0f} of the {fit.layout.size} weights, "

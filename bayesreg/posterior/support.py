@@ -20,7 +20,7 @@ class Support:
         self._scaling = Scaling.standard(data)
         scaled = self._scaling.inputs(data.X[data.row_weights > 0])
         self._levels = [np.unique(column) for column in scaled.T]
-        self._few_rows = len(scaled)
+        self._row_count = len(scaled)
         rows = np.unique(scaled[:: -(-len(scaled) // _MOST_ROWS)], axis=0)
         _, spread, axes = np.linalg.svd(rows / np.sqrt(len(rows)), full_matrices=False)
         # The added variance keeps directions that the rows barely span from dominating the distances.
@@ -33,7 +33,8 @@ class Support:
     def is_outside(self, X: Array) -> Array:
         scaled = self._scaling.inputs(X)
         distance = self._tree.query(scaled @ self._whiten, distance_upper_bound=self._reach + 1e-9)[0]
-        outside = np.isinf(distance)
+        constant = self._scaling.x_gain == 0
+        outside = np.isinf(distance) | ~np.isclose(X, self._scaling.x_mean)[:, constant].all(axis=1)
         for levels, column in zip(self._levels, scaled.T, strict=True):
             outside |= self._off_column(levels, column)
         return outside
@@ -42,7 +43,7 @@ class Support:
         if len(levels) < 2:
             return np.zeros(len(column), bool)
         # With few rows for the columns, new rows often pass the range a little; that is not extrapolation.
-        slack = (levels[-1] - levels[0]) * min(0.02 + 2 * np.sqrt(len(self._levels)) / self._few_rows, 0.5)
+        slack = (levels[-1] - levels[0]) * min(0.02 + 2 * np.sqrt(len(self._levels)) / self._row_count, 0.5)
         beyond = (column < levels[0] - slack) | (column > levels[-1] + slack)
         gaps = np.diff(levels)
         gap = np.clip(np.searchsorted(levels, column) - 1, 0, len(gaps) - 1)

@@ -51,46 +51,36 @@ class Committee:
     def fit(self, data: Dataset, run: Run) -> Fit:
         shuffled = shuffled_for_folds(data, run.rng(2**21))
         if len(shuffled.X) < 2 * FIFTHS:
-            line = Evidence().fit(
-                Problem(with_outputs(Model(Linear()), data), data, Scaling.standard(data)), run
-            )
-            return replace(
-                line, notes=("There are too few rows to choose among models, so this one is linear.",)
-            )
-        sample = shuffled.take(slice(_MOST_TRIAL_ROWS))
+            line = Problem(with_outputs(Model(Linear()), data), data, Scaling.standard(data))
+            note = "There are too few rows to choose among models, so this one is linear."
+            return replace(Evidence().fit(line, run), notes=(note,))
+        sample, searching = shuffled.take(slice(_MOST_TRIAL_ROWS)), run.first(_TRIALS_SHARE_OF_BUDGET)
         recipes, folds = plan(sample)
-        outliers = gross_outliers(recipes, shuffled, len(sample.X), run)
+        outliers = gross_outliers(recipes, shuffled, len(sample.X), searching)
         if outliers.any():
             recipes = around_outliers(recipes, sample, outliers)
-        trials = self._try(recipes, sample, self.folds or folds, run)
+        trials = self._try(recipes, sample, self.folds or folds, searching)
+        was_rushed = searching.is_out_of_time()
         candidates = [
             (recipe, [by_recipe[recipe][stage] for by_recipe in trials.values()])
-            for recipe in next(iter(trials.values()))
+            for recipe in trials[0]
             for stage in range(2)
         ]
         rows = np.concatenate([held_out_rows(len(sample.X), fold) for fold in trials])
         held_out = [[snapshot.held_out for snapshot in snapshots] for _, snapshots in candidates]
         weights = stack(held_out, sample.y[rows].T, sample.row_weights[rows])
         chosen = _chosen(candidates, weights.shares, len(shuffled.X) // len(sample.X))
-        members = self._complete(chosen, shuffled, data, weights, run)
-        reason = f"{len(members)} members, weighted on {len(rows)} held-out rows"
-        if run.is_out_of_time(_TRIALS_SHARE_OF_BUDGET):
-            reason += "; the time budget cut the search short"
-        factors = ", ".join(f"{factor:.2f}" for factor in weights.calibration.flat)
-        notes = [f"Calibration on the held-out rows multiplied each member's deviations by {factors}."]
-        if blind := sum(share for recipe, _, share in chosen if recipe.ignored is not None):
-            notes.append(
-                f"{outliers.sum()} rows look like gross outliers. Members with {blind:.0%} of the shares ignore them."
-            )
-        shares = np.array([share for _, share in members])
-        fits = [fit for fit, _ in members]
-        effective = float(np.average([fit.effective_parameters or 0 for fit in fits], weights=shares))
+        fits, shares = zip(*self._complete(chosen, shuffled, data, weights, run), strict=True)
+        reason = f"{len(fits)} members, weighted on {len(rows)} held-out rows"
         return mixture_fit(
             fits,
-            shares,
-            stop_reason=reason,
-            notes=tuple(notes),
-            effective_parameters=effective,
+            np.array(shares),
+            stop_reason=reason + "; the time budget cut the search short" * was_rushed,
+            notes=_notes(weights, chosen, int(outliers.sum())),
+            is_committee=True,
+            effective_parameters=float(
+                np.average([fit.effective_parameters for fit in fits], weights=shares)
+            ),
             log_evidence=None,
             log_symmetry=None,
         )
@@ -105,7 +95,7 @@ class Committee:
 
             def attempt(job: tuple[int, int, Recipe]) -> list[Snapshot] | None:
                 fold, number, recipe = job
-                if job is not jobs[0] and run.is_out_of_time(_TRIALS_SHARE_OF_BUDGET):
+                if job is not jobs[0] and run.is_out_of_time():
                     return None
                 rows = held_out_rows(len(data.X), fold)
                 snapshots = run_trial(problems[recipe], rows, recipe.steps, run, run.rng(fold, number))
@@ -141,6 +131,20 @@ class Committee:
                 return replace(fit, posterior=posterior, data=given), share
 
             return [member for member in run.map(finish, chosen) if member is not None]
+
+
+def _notes(weights: Stack, chosen: list[tuple[Recipe, Snapshot, float]], outliers: int) -> tuple[str, ...]:
+    factors = ", ".join(f"{factor:.2f}" for factor in weights.calibration.flat)
+    calibration = f"Calibration on the held-out rows multiplied each member's deviations by {factors}."
+    ignoring = np.average(
+        [recipe.ignored is not None for recipe, *_ in chosen], weights=[m[2] for m in chosen]
+    )
+    if not ignoring:
+        return (calibration,)
+    return (
+        calibration,
+        f"{outliers} rows look like gross outliers; {ignoring:.0%} of the committee ignores them.",
+    )
 
 
 def _chosen(

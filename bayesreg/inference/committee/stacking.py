@@ -13,7 +13,7 @@ from bayesreg.posterior.components import NoisyComponents
 _PSEUDO_ROWS, _WEIGHT_OF_MEAN = 16.0, 2.0
 _LOG_FACTORS = np.linspace(-1.2, 0.9, 15)
 _LEVELS = np.linspace(0.85, 0.95, 11)
-_GAIN_IN_COVERAGE = 0.22
+_GAIN_IN_COVERAGE = 0.08
 _OUTLYING = 8.0
 
 
