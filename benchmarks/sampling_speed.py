@@ -43,9 +43,7 @@ def main():
     for ours in speed.columns.intersection(OURS):
         for peer in speed.columns.intersection(PEERS):
             counts = "" if r_hat[ours].max() <= 1.05 else " (does not count: our median R-hat is above 1.05)"
-            print(
-                f"{ours} / {peer}: {stats.gmean(speed[ours] / speed[peer]):.1f}x in the geometric mean{counts}"
-            )
+            print(f"{ours} / {peer}: {stats.gmean(speed[ours] / speed[peer]):.1f}x (geometric mean){counts}")
 
 
 if __name__ == "__main__":

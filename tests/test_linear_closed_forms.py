@@ -125,3 +125,17 @@ def test_a_function_reaches_the_least_squares_solution_in_raw_units(rng):
         fit = br.fit(x, y, br.Model(network), method)
         assert fit.converged
         assert fit.weights["top"] == pytest.approx(best[0], abs=0.2 * covariance[0, 0] ** 0.5)
+
+
+def test_wide_noisy_data_are_not_interpolated(rng):
+    factors, y = linear(30, 3, noise=1.0)
+    X = factors @ rng.normal(size=(3, 60)) + 0.3 * rng.normal(size=(30, 60))
+    assert br.fit(X, y, br.Model(br.Linear())).predict(X).noise_std[0] == pytest.approx(1, rel=0.35)
+
+
+@pytest.mark.parametrize("method", [br.Evidence(), br.MAP()])
+def test_the_laplace_prior_finds_a_sparse_signal_in_wide_data(method, rng):
+    X = rng.normal(size=(20, 40))
+    y = 2 * X[:, 0] - X[:, 1] + 0.1 * rng.normal(size=20)
+    fit = br.fit(X, y, br.Model(br.Linear(), br.priors.Laplace()), method, standardize=False)
+    np.testing.assert_allclose(fit.weights, [2, -1] + [0] * 39, atol=0.25)

@@ -12,7 +12,7 @@ _WARP_WIDTHS = np.array([100, 4, 2, 1, 0.5, 0.25, 0.12, 0.06])
 
 
 class Warp(NamedTuple):
-    """For each column, (asinh((x - origin) / width) - mean) / std: linear near the origin, then a logarithm."""
+    """Each column's (asinh((x - origin) / width) - mean) / std: linear near the origin, then logarithmic."""
 
     origin: Array
     width: Array

@@ -20,6 +20,7 @@ from bayesreg.model.networks import MLP
 from bayesreg.posterior.fit import Fit
 
 MLP_TOLERANCE = 1e-5
+INTERPOLATING = 0.8  # effective parameters for each observation
 FALL, _PATIENCE = 10.0, 8
 
 
@@ -33,8 +34,8 @@ class Evidence(Optimizing):
         Random starts, which are combined as a mixture. One that is far worse gets no share.
     stop : {"peak", "settled"}
         A network that is too wide for its data overfits on its way to the mode, and its evidence falls.
-        "peak" then stops at the peak, or a little past it on clean data, at weights that are not a minimum of the cost.
-        "settled" always runs to the fixed point of the updates.
+        "peak" then stops at the peak, or a little past it on clean data, at weights that are not a
+        minimum of the cost. "settled" always runs to the fixed point of the updates.
 
     See `Optimizing` for the other options. The default tolerance for an MLP is 1e-5.
     """
@@ -92,6 +93,9 @@ class Evidence(Optimizing):
         weights, level = first.mode.point.weights, first.mode.level
         if self.init is not None and not restart:
             weights = self.starting_weights(problem, run.rng(restart))
+        if prior.is_sparse and first.mode.approximation.effective > INTERPOLATING * problem.count:
+            # Without noise there is no penalty, and nothing would ever be pruned.
+            level = problem.noise.start(problem.y_variance / 10, run.rng(restart))
         precision = prior.precision_for(first.mode.precision**-0.5)
         hyperprior = prior.hyperprior_for(problem.layout)
         if isinstance(hyperprior, Fixed):
@@ -112,8 +116,12 @@ class Evidence(Optimizing):
             if fall <= _harmless_fall(problem, best.mode):
                 kept = latest.mode
             elif watches_peak and fall > FALL and latest.mode.step >= kept.step + _PATIENCE:
-                reason = f"stopped at step {kept.step}, as the evidence fell from its peak at step {best.mode.step}"
+                reason = f"stopped at step {kept.step}: the evidence peaked at step {best.mode.step}"
                 return Outcome(search, kept, True, reason)
+        is_saturated = latest.mode.approximation.effective > problem.count - 0.5
+        if search.prior.prior.is_sparse and is_saturated and not isinstance(problem.noise.hyperprior, Fixed):
+            reason = "the noise collapsed to zero: as many weights are live as there are rows; give its std"
+            return Outcome(search, latest.mode, False, reason)
         return Outcome(search, latest.mode, settling.converged, settling.reason)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.data.tables import Array
-from bayesreg.inference.evidence import MLP_TOLERANCE, CycleBreaker, Evidence
+from bayesreg.inference.evidence import INTERPOLATING, MLP_TOLERANCE, CycleBreaker, Evidence
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
@@ -55,7 +55,7 @@ class MAP(Optimizing):
         is_flat = signal < 0.1 * first_signal or signal * problem.count < 0.5 * np.mean(mode.level.scale**2)
         if is_flat and not isinstance(search.prior.hyperprior, Fixed):
             converged = False
-            reason = "the weights collapsed to zero: there is no mode away from it, so the fit is flat; use Evidence"
+            reason = "the weights collapsed to zero: there is no other mode, so the fit is flat; use Evidence"
         elif _interpolates(search, mode.approximation.effective, first_error):
             converged = False
             reason = (
@@ -87,4 +87,7 @@ def _signal(search: Search) -> float:
 def _interpolates(search: Search, effective: float, first_error: float) -> bool:
     if isinstance(search.problem.noise.hyperprior, Fixed):
         return False
-    return effective > 0.8 * search.problem.count and search.mean_squared_error < 0.01 * first_error
+    has_vanished = search.mean_squared_error < max(
+        0.01 * first_error, 1e-12 * search.problem.y_variance.min()
+    )
+    return effective > INTERPOLATING * search.problem.count and has_vanished

@@ -57,13 +57,18 @@ class Optimizing(Method):
 
     def starting_weights(self, problem: Problem, rng: np.random.Generator, restart: int = 0) -> Array:
         given = self._given_weights(problem)
-        return problem.layout.random_weights(rng, problem.X, restart) if given is None or restart else given
+        if given is not None and not restart:
+            return given
+        weights = problem.layout.random_weights(rng, problem.X, restart)
+        if problem.layout.intercepts:
+            weights[-problem.layout.intercepts :] = np.average(problem.y, 1, problem.data.row_weights)
+        return weights
 
     def _given_weights(self, problem: Problem) -> Array | None:
         if self.init is None:
             return None
         source = self.init.weights if isinstance(self.init, Fit) else self.init
-        weights = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(source)] or [[]]).astype(float)
+        weights = np.concatenate([np.zeros(0), *map(np.ravel, jax.tree.leaves(source))])
         if len(weights) != problem.layout.size or not np.isfinite(weights).all():
             raise ValueError(
                 f"init must hold {problem.layout.size} finite weights, but it has {len(weights)} values"

@@ -16,7 +16,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 _QUIET_SECONDS = 3.0
 
 
@@ -47,7 +48,13 @@ class Run:
         """A bar that appears only if the fit takes a while."""
         delay = max(_QUIET_SECONDS - self.elapsed, 0.01)
         return tqdm(
-            desc=description, unit=unit, total=total, delay=delay, leave=False, disable=not self.progress
+            desc=description,
+            unit=unit,
+            total=total,
+            delay=delay,
+            mininterval=0.5,
+            leave=False,
+            disable=not self.progress,
         )
 
     def map(self, job: Callable[[_Item], _Result], items: Iterable[_Item], workers: int = 0) -> list[_Result]:

@@ -67,6 +67,9 @@ class Search:
             # Parameters in unknown units: be far weaker than the data on every one that they touch.
             information = search.expansion.curvature.diagonal()[: len(groups.index)] / problem.count
             std = 20 * np.maximum(std, np.min(information[information > 0], initial=1.0) ** -0.5)
+            if problem.layout.is_linear and problem.layout.size > problem.count / 2 and information.any():
+                # A weak start would interpolate, and updates cannot leave a fit that has no residuals.
+                std = np.full(len(groups), information.sum() ** -0.5 / 5)
         search.precision = problem.model.prior.precision_for(5 * std)
         return search
 
@@ -99,7 +102,7 @@ class Search:
         return total
 
     def set(self, precision: Array, level: NoiseLevel, counts: Array | None = None) -> float:
-        """Change the hyperparameters. Returns roughly the nats that is worth, given the weights behind each alpha."""
+        """Change the hyperparameters. Returns about how many nats that is worth, with `counts` by group."""
         change = self.problem.count * float(np.mean(np.log(level.scale / self.level.scale) ** 2))
         if counts is not None:
             change += float(np.sum(counts * np.log(precision / self.precision) ** 2)) / 2

@@ -46,7 +46,7 @@ class Layout:
     def unpack(self, weights: Any) -> list[Any]:
         return [weights[at].reshape(block.shape) for block, at in zip(self.blocks, self.slices, strict=True)]
 
-    def sites(self, weights: Array, prefix: str = "") -> dict[str, Array]:
+    def sites(self, weights: Any, prefix: str = "") -> dict[str, Any]:
         """Flat weights, along the last axis, split into the model's sample sites."""
         grouped = self.size - self.intercepts
         intercept = {f"{prefix}intercept": weights[..., grouped:]} if self.intercepts else {}

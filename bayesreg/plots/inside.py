@@ -66,19 +66,14 @@ def weights(fit: Fit) -> "Figure":
     chain = [block.name for block in fit.layout.blocks if len(block.shape) == 2 and block.name != "bypass"]
     widths = [layers[chain[0]].shape[1], *(len(layers[name]) for name in chain)]
     heights = [-(np.arange(width) + 0.5) / width for width in widths]
-    largest = max(np.abs(layers[name]).max() for name in layers if name != "intercept") or 1.0
     figure, (axes,) = panels(1, size=(3.5 + 2 * len(chain), min(3 + 0.12 * max(widths), 10)))
     for depth, name in enumerate(chain):
-        _connect(axes, layers[name] / largest, (depth, depth + 1), heights[depth], heights[depth + 1])
+        _connect(axes, layers[name], (depth, depth + 1), heights[depth], heights[depth + 1])
         if (bias := layers.get(f"bias{depth + 1}")) is not None:
-            _connect(
-                axes, bias[:, None] / largest, (depth + 0.4, depth + 1), np.array([-1.08]), heights[depth + 1]
-            )
+            _connect(axes, bias[:, None], (depth + 0.4, depth + 1), np.array([-1.08]), heights[depth + 1])
             axes.text(depth + 0.4, -1.09, "bias", ha="center", va="top")
     if "bypass" in layers:
-        _connect(
-            axes, layers["bypass"] / largest, (0, len(chain)), heights[0], heights[-1], linestyles="dashed"
-        )
+        _connect(axes, layers["bypass"], (0, len(chain)), heights[0], heights[-1], linestyles="dashed")
     for depth, height in enumerate(heights):
         axes.scatter(np.full(len(height), depth), height, s=60, c="white", edgecolors=POINTS, zorder=3)
     if fit.scaling.axes is None and widths[0] <= 2 * _MOST_LABELS:
@@ -86,7 +81,7 @@ def weights(fit: Fit) -> "Figure":
             axes.text(-0.06, height, plain(name), ha="right", va="center")
     for name, height in zip(fit.data.output_names, heights[-1], strict=True):
         axes.text(len(chain) + 0.06, height, plain(name), va="center")
-    axes.set_title(f"Weights: blue positive, red negative, widest {largest:.3g}", fontsize="medium")
+    axes.set_title("Weights: blue positive, red negative, width by size within a layer", fontsize="medium")
     axes.set_axis_off()
     return figure
 
@@ -101,7 +96,13 @@ def _connect(
     segments = [((x[0], below[j]), (x[1], above[i])) for i, j in zip(to, source, strict=True)]
     colours = np.where(values > 0, LINE, NEGATIVE)
     axes.add_collection(
-        LineCollection(segments, linewidths=4 * np.abs(values), colors=colours, alpha=0.7, **style)
+        LineCollection(
+            segments,
+            linewidths=0.2 + 3.5 * np.abs(values) / np.abs(matrix).max(initial=1e-300),
+            colors=colours,
+            alpha=0.7,
+            **style,
+        )
     )
 
 

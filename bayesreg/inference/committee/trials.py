@@ -52,7 +52,7 @@ def run_trial(
 
 
 def complete(problem: Problem, snapshot: Snapshot, run: Run) -> Outcome:
-    """Take in all the rows with a few more steps: enough to fit them, too few to change the network's stage."""
+    """Take in all the rows with a few more steps: enough to fit them, too few to overfit further."""
     mode = snapshot.mode
     search = Search(problem, mode.point.weights, mode.precision, problem.noise.adopt(mode.level))
     search.steps, search.history = mode.step, list(snapshot.history)
