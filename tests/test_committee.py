@@ -5,6 +5,9 @@ from scipy import stats
 from sklearn.linear_model import RidgeCV
 
 import bayesreg as br
+from bayesreg.data.dataset import Dataset
+from bayesreg.data.scaling import Scaling
+from bayesreg.inference.committee.ridge import tuned_ridge
 from bayesreg.inference.committee.stacking import stack
 from bayesreg.model.families import NORMAL
 from bayesreg.posterior.components import NoisyComponents
@@ -55,6 +58,14 @@ def test_it_keeps_up_with_ridge_on_linear_data(rows, inputs, rng):
     assert coverage(prediction, y[rows:]) > 0.78
 
 
+def test_the_tuned_ridge_member_is_scikit_learns():
+    X, y = linear(30, 20, noise=2.0)
+    data = Dataset.read(X, y)
+    fit = br.fit(X, y, tuned_ridge(data, Scaling.identity(data)), standardize=False)
+    peer = RidgeCV(np.logspace(-3, 4, 200)).fit(X, y)
+    assert 30 * fit.strength["all"] == pytest.approx(peer.alpha_, rel=0.35)
+
+
 def test_tallies_of_a_discrete_outcome_are_fitted(rng):
     x = rng.integers(0, 5, 3000)
     mean = np.array([0.1, 0.8, 0.3, 0.9, 0.2])
@@ -100,8 +111,8 @@ def normal(mean, std, rows=4000):
 
 def test_stacking_recovers_a_known_mixture_and_a_known_miscalibration():
     y = stats.norm.ppf((np.arange(1000) + 0.5) / 1000)
-    mixed = np.concatenate([y - 4, y + 4, y + 4, y + 4])[None]
-    found = stack([normal(-4.0, 1.0), normal(4.0, 1.0), normal(30.0, 1.0)], mixed, np.ones(4000))
+    mixed = np.concatenate([3 * y, y, y, y])[None]
+    found = stack([normal(0.0, 3.0), normal(0.0, 1.0), normal(30.0, 1.0)], mixed, np.ones(4000))
     np.testing.assert_allclose(found.shares, [0.25, 0.75, 0], atol=0.02)
     assert stack(
         [normal(0.0, 1.0)], 1.5 * np.tile(y, 4)[None], np.ones(4000)

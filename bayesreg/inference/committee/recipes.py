@@ -7,6 +7,7 @@ import numpy as np
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
+from bayesreg.inference.committee.ridge import tuned_ridge
 from bayesreg.inference.problem import Problem, with_outputs
 from bayesreg.model import noise, priors
 from bayesreg.model.model import Model
@@ -73,6 +74,8 @@ def plan(data: Dataset) -> tuple[list[Recipe], int]:
 
     spanned = plain.projected(data, _MOST_LINEAR_INPUTS) if inputs > min(rows, _MOST_LINEAR_INPUTS) else plain
     recipes = [line("all", spanned, gaussian), line("all", spanned, student)]
+    if inputs > rows / 10:
+        recipes.append(Recipe(tuned_ridge(data, spanned), spanned, effort.steps))
     if 1 < inputs <= _TOO_MANY_INPUTS:
         recipes.append(line("input", plain, student))
 

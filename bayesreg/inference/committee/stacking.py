@@ -85,7 +85,7 @@ def _best_shares(log_density: Array, errors: Array, row_weights: Array) -> Array
     rows, count = row_weights.sum(), len(density)
     errors = errors / np.maximum(np.abs(errors).max(axis=(0, 2), keepdims=True), 1e-300)
     products = np.einsum("aor,bor,r->oab", errors, errors, row_weights / rows) + 1e-30
-    prior = _PSEUDO_ROWS / count
+    prior = min(_PSEUDO_ROWS, len(row_weights) / 10) / count
 
     def cost(logits: Array) -> tuple[float, Array]:
         log_shares = special.log_softmax(logits)
