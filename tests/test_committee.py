@@ -73,6 +73,15 @@ def test_tallies_of_a_discrete_outcome_are_fitted(rng):
     np.testing.assert_allclose(fit.predict(np.arange(5)).mean, 6 * mean, atol=0.3)
 
 
+def test_past_the_trial_rows_members_are_finished_on_all_of_them(monkeypatch, rng):
+    monkeypatch.setattr("bayesreg.inference.committee.method._MOST_TRIAL_ROWS", 100)
+    X, y = sine(3000, 0.3)
+    y[::50] += 20
+    fit = br.fit(X, y, method=br.Committee(folds=1))
+    assert "60 rows look like gross outliers" in fit.summary()
+    assert rms(fit.predict(X).mean - np.sin(np.pi * X[:, 0])) < 0.05
+
+
 def test_a_handful_of_rows_gets_a_line():
     fit = br.fit([0, 1, 2, 3], [0.1, 0.9, 2.1, 2.9])
     assert fit.predict([1.5]).mean[0] == pytest.approx(1.5, abs=0.01)

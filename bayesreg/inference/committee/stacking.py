@@ -53,22 +53,25 @@ def stack(candidates: Sequence[Sequence[NoisyComponents]], y: Array, row_weights
         within = np.tensordot(shares, own_variance, 1) * calibration**2
         disagreement = np.median(between / (between + within), axis=1)
         mixed = np.tensordot(shares, cdfs, (0, 1)).swapaxes(0, 1)
-        factors = [_best_factor(*output, row_weights) for output in zip(mixed, disagreement, strict=True)]
+        factors = [
+            _best_factor(*output, row_weights, len(targets))
+            for output in zip(mixed, disagreement, strict=True)
+        ]
         calibration = np.array(factors)[:, None]
     return Stack(shares, calibration)
 
 
-def _best_factor(cdfs: Array, disagreement: float, row_weights: Array) -> float:
+def _best_factor(cdfs: Array, disagreement: float, row_weights: Array, folds: int) -> float:
     """The factor at which one output's intervals near 90% cover as they should; `cdfs` is (factors, rows).
 
     `disagreement` is the share of the variance that lies between the members. Their own error bars allow
-    for that already, so the more there is, the more readily they are narrowed. The finished committee also
-    has more rows and members than any fold, and then covers more than the folds do. Few rows prove little,
+    for that already, so the more there is, the more readily they are narrowed. A committee from several
+    folds has more members than any one of them, and then covers more than they do. Few rows prove little,
     so they keep the factor near one and the intervals on the wide side.
     """
     rows = len(row_weights)
     inside = np.mean(2 * np.abs(cdfs[..., None] - 0.5) < _LEVELS, axis=-1)
-    wanted = _LEVELS.mean() - _GAIN_IN_COVERAGE * disagreement**2 + min(1.5 / rows, 0.05)
+    wanted = _LEVELS.mean() - (folds > 1) * _GAIN_IN_COVERAGE * disagreement**2 + min(1.5 / rows, 0.05)
     fine = np.linspace(_LOG_FACTORS[0], _LOG_FACTORS[-1], 211)
     excess = np.interp(fine, _LOG_FACTORS, np.average(inside, axis=-1, weights=row_weights)) - wanted
     prior_std = np.where(fine < 0, 0.03 + 0.6 * disagreement, 0.3)
