@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -13,6 +13,11 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+gpu: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable ".[cuda]"
+	$(BIN)/python -m pytest -q tests/test_gpu.py
+	$(BIN)/python benchmarks/gpu.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

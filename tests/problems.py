@@ -1,5 +1,6 @@
 """Generated data, and independent closed forms, that several test files use."""
 
+import arviz_stats
 import numpy as np
 from scipy import stats
 
@@ -30,6 +31,21 @@ def linear_posterior(X, y, alpha, beta):
     covariance = np.linalg.inv(beta * X.T @ X + alpha * np.eye(X.shape[1]))
     evidence = stats.multivariate_normal(cov=X @ X.T / alpha + np.eye(len(y)) / beta).logpdf(y)
     return beta * covariance @ X.T @ y, covariance, evidence
+
+
+def assert_within_monte_carlo_error(draws, mean, std):
+    """`draws` is (chain, draw, values)."""
+    for values, exact_mean, exact_std in zip(np.moveaxis(draws, -1, 0), mean, std, strict=True):
+        assert abs(values.mean() - exact_mean) < 4 * arviz_stats.mcse(values, method="mean")
+        assert abs(values.std() - exact_std) < 4 * arviz_stats.mcse(values, method="sd")
+
+
+def assert_same_posterior(first, second, within=0.2):
+    """Means and deviations agree to Monte Carlo error, and to `within` deviations however large that is."""
+    for a, b in zip(np.moveaxis(first, -1, 0), np.moveaxis(second, -1, 0), strict=True):
+        for moment, name in [(np.mean, "mean"), (np.std, "sd")]:
+            error = np.hypot(arviz_stats.mcse(a, method=name), arviz_stats.mcse(b, method=name))
+            assert abs(moment(a) - moment(b)) < min(4 * error, within * b.std())
 
 
 def rms(values):

@@ -16,9 +16,9 @@ import bayesreg as br
 from bayesreg.curvature.rows import Rows
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.scaling import Scaling
-from bayesreg.inference.collapsed import Collapsed
 from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
+from bayesreg.inference.sampling.collapsed import Collapsed
 from bayesreg.inference.weight_prior import WeightPrior
 from bayesreg.model import families
 from bayesreg.model.hyperpriors import Quadrature
@@ -96,13 +96,14 @@ def test_the_optimisers_cost_and_gradient_are_the_models(prior, groups, noise, r
 
 
 @pytest.mark.parametrize("noise", [br.noise.Gaussian(), br.noise.Heteroscedastic(network=br.Linear())])
-def test_the_collapsed_density_is_the_models_with_the_last_layer_integrated_out(noise, rng, float64):
+@pytest.mark.parametrize("units", [3, 33])
+def test_the_collapsed_density_is_the_models_with_the_last_layer_integrated_out(noise, units, rng, float64):
     X, y, counts = rng.normal(size=(20, 3)), rng.normal(size=(20, 2)), rng.uniform(0.5, 2, 20)
-    model = br.Model(br.MLP((4, 3), bypass=True), noise=noise)
+    model = br.Model(br.MLP((4, units), bypass=True), noise=noise)
     layout = Layout(model.network, 3, 2)
     collapsed = Collapsed(model, layout)
     sites = {
-        "hidden_weights": rng.normal(size=collapsed.hidden_size),
+        "sampled_weights": rng.normal(size=len(collapsed.sampled)),
         "weight_precision": rng.uniform(1, 3, 6),
     }
     if isinstance(noise, br.noise.Heteroscedastic):
@@ -116,10 +117,11 @@ def test_the_collapsed_density_is_the_models_with_the_last_layer_integrated_out(
 
     def integrated(sites):
         def joint(last):
-            weights = layout.sites(jnp.concatenate([sites["hidden_weights"], last]))
+            weights = jnp.zeros(layout.size).at[collapsed.sampled].set(sites["sampled_weights"])
+            weights = layout.sites(weights.at[collapsed.integrated.ravel()].set(last))
             return log_density(model, (X, y, counts), {}, sites | weights)[0]
 
-        zero = jnp.zeros(layout.size - collapsed.hidden_size)  # the joint is quadratic in these
+        zero = jnp.zeros(collapsed.integrated.size)  # the joint is quadratic in these
         A, b = -jax.hessian(joint)(zero), jax.grad(joint)(zero)
         return joint(zero) + b @ jnp.linalg.solve(A, b) / 2 - jnp.linalg.slogdet(A / (2 * np.pi))[1] / 2
 

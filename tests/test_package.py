@@ -39,6 +39,11 @@ assert not {"matplotlib", "arviz_base", "arviz_stats"} & set(sys.modules)
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
 
 
+def test_numpyro_stays_whole_if_arviz_is_imported_first():
+    script = "import arviz_stats, bayesreg, numpyro; numpyro.distributions.distribution.Unit"
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
+
+
 def test_shipped_data():
     assert br.datasets.motorcycle()[0]["times"].nunique() == 94
     assert br.datasets.concrete()[0].shape == (1030, 8)

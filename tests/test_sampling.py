@@ -1,21 +1,20 @@
-import arviz_stats
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from problems import SHORT_HMC, known_linear_model, linear, linear_posterior, sine
+from problems import (
+    SHORT_HMC,
+    assert_within_monte_carlo_error,
+    known_linear_model,
+    linear,
+    linear_posterior,
+    sine,
+)
 from scipy import special, stats
 
 import bayesreg as br
 from bayesreg.posterior.diagnostics import Diagnostics
-
-
-def assert_within_monte_carlo_error(draws, mean, std):
-    """`draws` is (chain, draw, values)."""
-    for values, exact_mean, exact_std in zip(np.moveaxis(draws, -1, 0), mean, std, strict=True):
-        assert abs(values.mean() - exact_mean) < 4 * arviz_stats.mcse(values, method="mean")
-        assert abs(values.std() - exact_std) < 4 * arviz_stats.mcse(values, method="sd")
 
 
 @pytest.mark.parametrize("method", [br.NUTS(), br.NUTS(collapse=False), br.HMC(), br.HMC(collapse=False)])
@@ -45,17 +44,6 @@ def test_the_posterior_over_a_weight_alpha_and_beta_equals_quadrature(prior, col
         [sites["weights"], np.log(sites["weight_precision"]), sites["noise_precision"]], axis=-1
     )
     assert_within_monte_carlo_error(draws, first, np.sqrt(second - first**2))
-
-
-def test_collapsed_and_plain_sampling_of_a_network_agree():
-    X, y = sine(30, 0.3)
-    new = np.linspace(-1, 1, 5)
-    model = br.Model(br.MLP(5))
-    a, b = (br.fit(X, y, model, br.HMC(draws=1000, collapse=c)).function_draws(new) for c in (True, False))
-    for row in range(5):
-        for moment, name in [(np.mean, "mean"), (np.std, "sd")]:
-            error = np.hypot(*(arviz_stats.mcse(draws[..., row], method=name) for draws in (a, b)))
-            assert abs(moment(a[..., row]) - moment(b[..., row])) < min(4 * error, 0.04)
 
 
 def users_line(X, y=None):
@@ -122,6 +110,6 @@ def test_too_few_draws_are_not_called_converged():
 def test_a_stuck_chain_is_named(rng):
     log_likelihood = rng.normal(size=(4, 200))
     log_likelihood[2] -= 30
-    diagnostics = Diagnostics.of(rng.normal(size=(4, 200, 5)), log_likelihood, {}, np.zeros((4, 200), bool))
+    diagnostics = Diagnostics.of(rng.normal(size=(4, 200, 5)), log_likelihood, {}, 0, 800)
     assert diagnostics.stuck_chains == (2,)
     assert "chain 2" in diagnostics.problems()[0]

@@ -62,9 +62,8 @@ def compare(
     if test is not None:
         reference.data.new_targets(test[1], len(reference.data.new_inputs(test[0])))
     # Fits may use different columns, so without a test set each is run on its own training rows.
-    step = -(-len(reference.data.X) // _DISTANCE_ROWS)
     predictions = {
-        id(fit): fit.predict(fit.data.X[::step] if test is None else test[0]) for fit in fits.values()
+        id(fit): fit.predict(spread_rows(fit) if test is None else test[0]) for fit in fits.values()
     }
     rows = {}
     for name, fit in fits.items():
@@ -78,8 +77,13 @@ def compare(
         if test is not None:
             rows[name] |= _test_scores(fit, predictions[id(fit)], test[1], probability)
         if sampled and fit is not reference:
-            rows[name] |= _distances(predictions[id(fit)], predictions[id(reference)])
+            rows[name] |= distances(predictions[id(fit)], predictions[id(reference)])
     return pd.DataFrame(list(rows.values()), index=list(rows), columns=COLUMNS).fillna(np.nan).infer_objects()
+
+
+def spread_rows(fit: Fit) -> Array:
+    """A bounded number of the training rows."""
+    return fit.data.X[:: -(-len(fit.data.X) // _DISTANCE_ROWS)]
 
 
 def _check(fits: Any, test: Any) -> None:
@@ -143,7 +147,7 @@ def _test_scores(fit: Fit, prediction: Prediction, y: Any, probability: float) -
     }
 
 
-def _distances(prediction: Prediction, exact: Prediction) -> dict[str, float]:
+def distances(prediction: Prediction, exact: Prediction) -> dict[str, float]:
     uncertain = exact.function_std.ravel() > 0
     deviation = exact.function_std.ravel()[uncertain]
     shift = (prediction.mean.ravel() - exact.mean.ravel())[uncertain] / deviation

@@ -1,20 +1,28 @@
 """`fit`: check the call, scale the data, and hand them to a backend."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import jax
+
 from bayesreg.data.dataset import Dataset
-from bayesreg.data.options import check_count, check_instance, check_positive
+from bayesreg.data.options import check_instance
 from bayesreg.data.scaling import Scaling
 from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.method import Method
 from bayesreg.inference.problem import Problem, with_outputs
-from bayesreg.inference.run import Run, numerics
-from bayesreg.inference.sampling import NUTS, Sampling
+from bayesreg.inference.run import Run
+from bayesreg.inference.sampling import programs
+from bayesreg.inference.sampling.methods import NUTS, Sampling
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function, Network
 from bayesreg.model.noise import ConstantNoise
+from bayesreg.posterior import devices
+from bayesreg.posterior.diagnostics import ConvergenceWarning
 from bayesreg.posterior.fit import Fit
 
 
@@ -29,6 +37,7 @@ def fit(
     sample_weight: Any = None,
     time_budget: float | None = None,
     progress: bool = True,
+    device: Any = None,
 ) -> Fit:
     """Fit a model to data.
 
@@ -51,6 +60,9 @@ def fit(
         Seconds after which to return what there is. Compilation cannot be cut short.
     progress : bool
         Show a progress bar if the fit takes more than a few seconds.
+    device : "cpu", "gpu", a name such as "gpu:1", a JAX device or a list of them, optional
+        By default a GPU is used if there is one and the problem is large enough to gain from it.
+        `NUTS` and `HMC` share their work among the devices of a list; other backends use the first.
 
     Examples
     --------
@@ -59,30 +71,42 @@ def fit(
     >>> fit = br.fit(X, y, br.Model(br.MLP(hidden=(8,))), br.Evidence())
     >>> low, high = fit.predict(X).interval(0.9)
     """
-    check_count("seed", seed, 0)
-    if time_budget is not None:
-        check_positive("time_budget", time_budget)
     if standardize is not None:
         check_instance("standardize", standardize, bool, "True, False or None")
     if method is not None:
         check_instance("method", method, Method | Committee, "a backend such as Evidence(), MAP() or NUTS()")
     run = Run(seed, time_budget, progress)
     data = Dataset.read(X, y, sample_weight)
-    with numerics():
-        if isinstance(method, Committee) or (model is None and method is None and standardize is not False):
-            if model is not None or standardize is False:
-                raise ValueError(
-                    "a Committee chooses its own models and scaling; leave out model and standardize"
-                )
-            result = (method or Committee()).fit(data, run)
-        elif model is None or isinstance(model, Model):
-            method = method or Evidence()
-            problem = _problem(model or method.default_model(), data, standardize)
-            method.check(problem)
-            result = method.fit(problem, run)
-        else:
-            result = _sampler_for(model, method, standardize).fit_program(model, data, run)
-    return replace(result, seconds=run.elapsed)
+    backend, weights, job = _prepared(model, method, data, standardize)
+    chosen = devices.choose(device, backend.suits_gpu(len(data.X), weights))
+    with run.on(chosen if isinstance(backend, Sampling) else devices.own(chosen)[:1]):
+        result = job(run)
+    if isinstance(backend, Sampling) and not result.converged:
+        warnings.warn(result.stop_reason, ConvergenceWarning, stacklevel=2)
+    return replace(result, seconds=run.elapsed, devices=run.device_names)
+
+
+@jax.enable_x64(True)
+def _prepared(
+    model: Any, method: Method | Committee | None, data: Dataset, standardize: bool | None
+) -> tuple[Method | Committee, int, Callable[[Run], Fit]]:
+    """The backend, about how many weights it has to fit, and the job of fitting them."""
+    inputs = data.X.shape[1]
+    if isinstance(method, Committee) or (model is None and method is None and standardize is not False):
+        if model is not None or standardize is False:
+            raise ValueError(
+                "a Committee chooses its own models and scaling; leave out model and standardize"
+            )
+        committee = method or Committee()
+        return committee, 25 * (inputs + 2), partial(committee.fit, data)
+    if model is None or isinstance(model, Model):
+        method = method or Evidence()
+        problem = _problem(model or method.default_model(inputs), data, standardize)
+        method.check(problem)
+        return method, problem.layout.size, partial(method.fit, problem)
+    sampler = _sampler_for(model, method, standardize)
+    target, arguments = programs.as_target(model, data)
+    return sampler, target.size, partial(sampler.fit_program, model, target, arguments, data)
 
 
 def _problem(model: Model, data: Dataset, standardize: bool | None) -> Problem:

@@ -31,7 +31,7 @@ class MAP(Optimizing):
     See `Optimizing` for the options. The default tolerance for an MLP is 1e-5.
     """
 
-    def default_model(self) -> Model:
+    def default_model(self, inputs: int) -> Model:
         return Model(prior=priors.Laplace())
 
     def fit(self, problem: Problem, run: Run) -> Fit:

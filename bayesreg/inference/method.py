@@ -15,11 +15,19 @@ from bayesreg.model.model import Model
 from bayesreg.posterior.fit import Fit
 
 
+def curvature_suits_gpu(rows: int, weights: int) -> bool:
+    """Each step's curvature comes back to the host, so it must take a CPU some tens of milliseconds."""
+    return rows * weights**2 >= 2e9
+
+
 class Method(ABC):
     """A way of fitting a model."""
 
-    def default_model(self) -> Model:
+    def default_model(self, inputs: int) -> Model:
         return Model()
+
+    def suits_gpu(self, rows: int, weights: int) -> bool:
+        return curvature_suits_gpu(rows, weights)
 
     def check(self, problem: Problem) -> None:  # noqa: B027
         """Refuse options that do not suit this problem, before anything is compiled."""

@@ -59,7 +59,7 @@ def gaussian_posterior(problem: Problem, mode: Mode) -> GaussianPosterior:
 
 
 def _noise_field(problem: Problem, level: NoiseLevel) -> NoiseField | None:
-    if level.weights is None or level.approximation is None:
+    if level.weights is None or level.approximation is None or level.weight_precision is None:
         return None
     assert isinstance(problem.noise, NoiseNetworkEstimator)
     network = LinearizedNetwork(problem.noise.layout, level.weights, level.approximation.root)
@@ -67,7 +67,7 @@ def _noise_field(problem: Problem, level: NoiseLevel) -> NoiseField | None:
     log_scale = np.log(level.scale[:, counted])
     low, high = log_scale.min(axis=1, keepdims=True), log_scale.max(axis=1, keepdims=True) + 1
     span = np.maximum(np.ptp(problem.y[:, counted], axis=1, keepdims=True), np.exp(low))
-    return NoiseField(network, low, np.minimum(high, np.log(span)))
+    return NoiseField(network, low, np.minimum(high, np.log(span)), level.weight_precision)
 
 
 def gaussian_fit(method: Any, outcome: Outcome, *, has_evidence: bool = False, tuned: bool = True) -> Fit:

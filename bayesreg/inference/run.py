@@ -1,4 +1,4 @@
-"""What a call of `fit` hands to its backend: seeds, a deadline, a progress bar and threads."""
+"""What a call of `fit` hands to its backend: seeds, a deadline, devices, a progress bar and threads."""
 
 import copy
 import math
@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
+
+from bayesreg.data.options import check_count, check_positive
+from bayesreg.posterior import devices
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -23,7 +25,11 @@ _QUIET_SECONDS = 3.0
 
 class Run:
     def __init__(self, seed: int, time_budget: float | None, progress: bool) -> None:
+        check_count("seed", seed, 0)
+        if time_budget is not None:
+            check_positive("time_budget", time_budget)
         self.seed, self.progress = seed, progress
+        self.devices: tuple[Any, ...] = ()
         self.budget = math.inf if time_budget is None else time_budget
         self._started, self._cancelled = time.perf_counter(), threading.Event()
 
@@ -36,9 +42,23 @@ class Run:
 
     def first(self, share: float) -> "Run":
         """The same run, for a stage that must end within this share of the budget."""
+        return self.until(share * self.budget)
+
+    def until(self, seconds: float) -> "Run":
         stage = copy.copy(self)
-        stage.budget = share * self.budget
+        stage.budget = seconds
         return stage
+
+    @property
+    def device_names(self) -> tuple[str, ...]:
+        return tuple(map(devices.name_of, self.devices))
+
+    @contextmanager
+    def on(self, chosen: tuple[Any, ...]) -> Iterator[None]:
+        """Compute on these devices, with BLAS on one thread: its idle ones spin and starve XLA's and ours."""
+        self.devices = chosen
+        with devices.computing_on(self.device_names), _thread_pools().limit(limits=1, user_api="blas"):
+            yield
 
     def rng(self, *stream: int) -> np.random.Generator:
         """An independent stream for each job, so that results do not depend on the threads' order."""
@@ -64,18 +84,10 @@ class Run:
             return [job(items[0])]
         with ThreadPoolExecutor(workers or cores()) as pool:
             try:
-                return list(pool.map(_in_float64(job), items))
+                return list(pool.map(devices.computing_on(self.device_names)(job), items))
             except BaseException:
                 self._cancelled.set()  # so that an interrupt does not wait for whole jobs
                 raise
-
-
-def _in_float64(job: Callable[[_Item], _Result]) -> Callable[[_Item], _Result]:
-    def scoped(item: _Item) -> _Result:
-        with jax.enable_x64(True):  # the setting is per thread
-            return job(item)
-
-    return scoped
 
 
 def cores() -> int:
@@ -85,10 +97,3 @@ def cores() -> int:
 @cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
-
-
-@contextmanager
-def numerics() -> Iterator[None]:
-    """Double precision, and BLAS on one thread: its idle threads spin and starve XLA's and ours."""
-    with jax.enable_x64(True), _thread_pools().limit(limits=1, user_api="blas"):
-        yield

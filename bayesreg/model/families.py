@@ -6,6 +6,8 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from scipy import special
@@ -34,6 +36,10 @@ class Family(ABC):
     @abstractmethod
     def reweighting(self, z: Array, df: Any) -> Any:
         """u, where -d log_pdf/dz = u z: the row's weight in a least-squares step."""
+
+    @abstractmethod
+    def multiplier(self, key: jax.Array, z: jax.Array, counts: Any, df: Any) -> jax.Array:
+        """Draw u given z, where the density to the power `counts` is a mixture of exp(-u z**2 / 2)."""
 
     def information(self, df: Any) -> Any:
         """Fisher information about the location."""
@@ -69,6 +75,9 @@ class Normal(Family):
     def reweighting(self, z: Array, df: Any) -> Any:
         return 1.0
 
+    def multiplier(self, key: jax.Array, z: jax.Array, counts: Any, df: Any) -> jax.Array:
+        return counts * jnp.ones_like(z)
+
     def log_scale_information(self, df: Any) -> Any:
         return 2.0
 
@@ -97,6 +106,14 @@ class DoubleExponential(Family):
 
     def reweighting(self, z: Array, df: Any) -> Any:
         return 1 / np.maximum(np.abs(z), 1e-3)  # a floor, so that a fitted row can be left again
+
+    def multiplier(self, key: jax.Array, z: jax.Array, counts: Any, df: Any) -> jax.Array:
+        # An inverse Gaussian. JAX's own loses all its digits where the mean, 1 / size, is large.
+        normal_key, choice_key = jax.random.split(key)
+        size, half = counts * jnp.abs(z), jax.random.normal(normal_key, z.shape) ** 2 / 2
+        root = size + half + jnp.sqrt(half * (2 * size + half))
+        is_small = jax.random.uniform(choice_key, z.shape) * (root + size) <= root
+        return counts**2 * jnp.where(is_small, 1 / root, root / size**2)
 
     def log_scale_information(self, df: Any) -> Any:
         return 1.0
@@ -132,6 +149,12 @@ class Student(Family):
 
     def reweighting(self, z: Array, df: Any) -> Any:
         return (df + 1) / (df + z * z)
+
+    def multiplier(self, key: jax.Array, z: jax.Array, counts: Any, df: Any) -> jax.Array:
+        shape = jnp.broadcast_to(counts * (df + 1) / 2, z.shape)
+        return jnp.where(shape > 0, 2 * jax.random.gamma(key, jnp.where(shape > 0, shape, 1)), 0) / (
+            df + z * z
+        )
 
     def information(self, df: Any) -> Any:
         return (df + 1) / (df + 3)

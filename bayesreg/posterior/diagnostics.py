@@ -7,11 +7,25 @@ import pandas as pd
 
 from bayesreg.data.tables import Array
 
-MOST_R_HAT, MOST_MEDIAN_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.05, 1.02, 100, 0.02
+MOST_R_HAT, MOST_MEDIAN_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.05, 1.01, 100, 0.02
+_MANY_CHAINS = 32
+
+
+class ConvergenceWarning(UserWarning):
+    """A sampler ended with draws that do not pass its diagnostics."""
+
+
+def superchain_count(chains: int) -> int:
+    """How many different starts there are. Chain i has start i modulo this."""
+    divisors = [count for count in (8, 10, 9, 7, 6, 5, 4) if chains % count == 0]
+    return divisors[0] if chains >= _MANY_CHAINS and divisors else chains
 
 
 def r_hat_and_ess(draws: Array) -> tuple[Array, Array]:
-    """ArviZ's rank-normalised R-hat and bulk ESS for each varying element of (chain, draw, ...)."""
+    """ArviZ's rank-normalised R-hat and bulk ESS for each varying element of (chain, draw, ...).
+
+    For many chains it is nested R-hat, which asks only that groups of chains with different starts agree.
+    """
     from arviz_stats.base import array_stats
 
     series = np.moveaxis(draws.reshape(*draws.shape[:2], -1), -1, 0)
@@ -22,20 +36,28 @@ def r_hat_and_ess(draws: Array) -> tuple[Array, Array]:
     if not len(series) or series.shape[2] < 4:
         return np.full(1, np.nan), np.full(1, np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
+        if (starts := superchain_count(len(draws))) < len(draws):
+            return array_stats.rhat_nested(series, np.arange(len(draws)) % starts), array_stats.ess(series)
         return array_stats.rhat(series), array_stats.ess(series)
 
 
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
-    """`table` has R-hat and ESS for "f" (over training rows), the log-likelihood and each hyperparameter."""
+    """`table` has R-hat and ESS for "f" (over training rows), the log-likelihood and each hyperparameter.
+
+    `interventions` says what the sampler did about faults that it met before these draws.
+    """
 
     table: pd.DataFrame
     divergences: int
     transitions: int
     stuck_chains: tuple[int, ...]
+    interventions: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, f: Array, log_likelihood: Array, others: dict[str, Array], diverging: Array) -> "Diagnostics":
+    def of(
+        cls, f: Array, log_likelihood: Array, others: dict[str, Array], divergences: int, transitions: int
+    ) -> "Diagnostics":
         """Arrays are (chain, draw, ...)."""
         r_hat, ess = r_hat_and_ess(f)
         rows = {
@@ -47,7 +69,7 @@ class Diagnostics:
             if not np.isnan(r_hat).all():
                 rows[name] = (r_hat.max(), ess.min())
         table = pd.DataFrame.from_dict(rows, orient="index", columns=["r_hat", "ess"])
-        return cls(table, int(diverging.sum()), diverging.size, _stuck_chains(log_likelihood))
+        return cls(table, divergences, transitions, stuck_chains(log_likelihood))
 
     def problems(self) -> list[str]:
         """Why the draws cannot be trusted; empty if they can."""
@@ -65,11 +87,20 @@ class Diagnostics:
             found.append(f"{self.divergences} of {self.transitions} transitions diverged")
         return found
 
+    def pass_clearly(self) -> bool:
+        """Whether to stop. The margin allows for having looked often, and for new rows mixing more slowly."""
+        r_hat = 2 * self.table["r_hat"] - 1
+        return not self.problems() and r_hat.max() <= MOST_R_HAT and r_hat["f (median)"] <= MOST_MEDIAN_R_HAT
 
-def _stuck_chains(log_likelihood: Array) -> tuple[int, ...]:
-    """Chains that hardly move, or that fit far worse than the best one."""
+
+def stuck_chains(log_likelihood: Array) -> tuple[int, ...]:
+    """Chains that hardly move, or that fit far worse than the best ones."""
     level, spread = log_likelihood.mean(axis=1), log_likelihood.std(axis=1)
     if log_likelihood.shape[1] < 20:
         return ()
     frozen = np.mean(np.diff(log_likelihood, axis=1) != 0, axis=1) < 0.1
-    return tuple(np.flatnonzero(frozen | (level < level.max() - 4 * np.median(spread))).tolist())
+    return tuple(
+        np.flatnonzero(
+            frozen | (level < np.quantile(level, 0.75, method="higher") - 4 * np.median(spread))
+        ).tolist()
+    )

@@ -16,6 +16,7 @@ from bayesreg.model.layout import Layout
 from bayesreg.model.networks import Function
 from bayesreg.posterior import relevance
 from bayesreg.posterior.base import Draws, Posterior
+from bayesreg.posterior.devices import OnDevice
 from bayesreg.posterior.diagnostics import Diagnostics
 from bayesreg.posterior.export import to_datatree
 from bayesreg.posterior.prediction import Prediction
@@ -60,6 +61,8 @@ class Fit:
         The parts of a mixture, best first; empty for any other fit.
     diagnostics : Diagnostics or None
         R-hat, effective sample sizes and stuck chains, from a sampler.
+    devices : tuple of str
+        Where it was fitted, such as "gpu:0". It predicts on the first, or on the CPU where that is absent.
     """
 
     model: Any
@@ -86,6 +89,7 @@ class Fit:
     sample_stats: Mapping[str, Array] | None = None
     is_committee: bool = False
     notes: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ("cpu:0",)
 
     def __repr__(self) -> str:
         return f"<Fit by {type(self.method).__name__}: {self.stop_reason}>"
@@ -111,12 +115,19 @@ class Fit:
     def predict(self, X: Any) -> Prediction:
         """The predictive distribution at new rows. A data frame's columns are matched by name."""
         inputs = self.data.new_inputs(X)
-        return Prediction(self.posterior, self.data, inputs, lambda rows: self._support.is_outside(rows))
+        return Prediction(
+            OnDevice(self.posterior, self.devices),
+            self.data,
+            inputs,
+            lambda rows: self._support.is_outside(rows),
+        )
 
     def draws(self, draws: int = 500, seed: int = 0) -> Draws:
         """A sampler's own draws, or four chains of `draws` independent ones from an approximation."""
         check_count("draws", draws)
-        return self.posterior.draws((_GAUSSIAN_CHAINS, draws), np.random.default_rng(seed))
+        return OnDevice(self.posterior, self.devices).draws(
+            (_GAUSSIAN_CHAINS, draws), np.random.default_rng(seed)
+        )
 
     def function_draws(self, X: Any, *, draws: int = 500, seed: int = 0) -> Array:
         """Draws of the function without noise, as (chain, draw, rows[, outputs]); see `draws`."""

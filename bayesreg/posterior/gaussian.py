@@ -41,6 +41,7 @@ class NoiseField:
     network: LinearizedNetwork
     low: Array
     high: Array
+    weight_precision: Array
 
     def scale(self, X: Array) -> Array:
         mean, variance = self.network.moments(X)

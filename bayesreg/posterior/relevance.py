@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
+from bayesreg.posterior.devices import OnDevice
 from bayesreg.posterior.sampled import SampledPosterior
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def _shuffle_effects(fit: "Fit") -> tuple[Array, Array]:
     unit = Scaling.standard(data).y_scale[:, None]
 
     def means(X: Array) -> Array:
-        mean = np.concatenate([part.mean for part in posterior.components(X)])
+        mean = np.concatenate([part.mean for part in OnDevice(posterior, fit.devices).components(X)])
         if isinstance(posterior, SampledPosterior):
             mean = mean.reshape(*posterior.shape, *mean.shape[1:]).mean(axis=1)
         return mean / unit

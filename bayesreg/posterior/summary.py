@@ -31,7 +31,7 @@ def summarize(fit: "Fit") -> Summary:
     rows, inputs = fit.data.X.shape
     noise = fit.predict(fit.data.X[:: -(-rows // 500)]).noise_std
     facts = {
-        "method": f"{type(fit.method).__name__}, {fit.seconds:.2f} s",
+        "method": f"{type(fit.method).__name__}, {fit.seconds:.2f} s on {', '.join(fit.devices)}",
         "data": f"{rows} rows, {inputs} input{'s' * (inputs > 1)}",
         "leading member" if fit.members else "model": describe(fit.model),
         "converged": f"{'yes' if fit.converged else 'NO'}: {fit.stop_reason}",

@@ -14,6 +14,7 @@ from bayesreg.inference.committee.recipes import Recipe, around_outliers, plan
 from bayesreg.inference.committee.stacking import Stack, stack
 from bayesreg.inference.committee.trials import Snapshot, complete, run_trial
 from bayesreg.inference.evidence import Evidence
+from bayesreg.inference.method import curvature_suits_gpu
 from bayesreg.inference.problem import Problem, with_outputs
 from bayesreg.inference.results import gaussian_fit, mixture_fit
 from bayesreg.inference.run import Run
@@ -47,6 +48,9 @@ class Committee:
     def __post_init__(self) -> None:
         if self.folds is not None:
             check_count("folds", self.folds)
+
+    def suits_gpu(self, rows: int, weights: int) -> bool:
+        return curvature_suits_gpu(rows, weights)
 
     def fit(self, data: Dataset, run: Run) -> Fit:
         shuffled = shuffled_for_folds(data, run.rng(2**21))

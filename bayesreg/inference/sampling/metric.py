@@ -9,6 +9,9 @@ import numpy as np
 
 from bayesreg.data.tables import Array
 
+MOST_DENSE = 100
+_ROAMING = 10
+
 
 @partial(jax.tree_util.register_dataclass, data_fields=["scale", "unit_maps"], meta_fields=["layers"])
 @dataclass(frozen=True, eq=False)
@@ -49,11 +52,16 @@ class Metric:
         z, gradients = z[:, z.shape[1] // 4 :], gradients[:, z.shape[1] // 4 :]
         if z.shape[1] < 4:
             return self
-        maps = [
-            unit_map @ _balance(*(_by_unit(v, *layer).reshape(-1, layer[2] + 1) for v in (z, gradients)))
-            for layer, unit_map in zip(self.layers, self.unit_maps, strict=True)
-        ]
-        centred = (z - z.mean(axis=1, keepdims=True)).reshape(-1, z.shape[-1])
+        centred = z - z.mean(axis=1, keepdims=True)
+        maps = []
+        for layer, unit_map in zip(self.layers, self.unit_maps, strict=True):
+            whole, moves, slopes = (
+                _by_unit(v, *layer).reshape(-1, layer[2] + 1) for v in (z, centred, gradients)
+            )
+            # A unit may come to be where any other is, unless the data pin them all down.
+            reach = min(_ROAMING * np.linalg.norm(moves) / (np.linalg.norm(whole) + 1e-300), 1)
+            maps.append(unit_map @ _balance(_reined_in(moves + reach * (whole - moves)), slopes))
+        centred = centred.reshape(-1, z.shape[-1])
         gradients = gradients.reshape(centred.shape)
         if self.scale.ndim == 2:
             return replace(self, scale=self.scale @ _balance(centred, gradients))
@@ -65,6 +73,12 @@ def _by_unit(z: Any, start: int, units: int, inputs: int) -> Any:
     end = start + units * inputs
     matrix = z[..., start:end].reshape(*z.shape[:-1], units, inputs)
     return z.__array_namespace__().concat([matrix, z[..., end : end + units, None]], axis=-1)
+
+
+def _reined_in(units: Array) -> Array:
+    """One excursion into a heavy tail would otherwise set the metric, and shorten every later step."""
+    size = np.linalg.norm(units, axis=1, keepdims=True) + 1e-300
+    return units * np.minimum(4 * np.median(size) / size, 1)
 
 
 def _stretch(draws: Array, gradients: Array) -> Array:

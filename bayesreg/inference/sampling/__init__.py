@@ -1,0 +1,1 @@
+"""The exact posterior, by Hamiltonian Monte Carlo."""

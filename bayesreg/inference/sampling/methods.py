@@ -1,0 +1,277 @@
+"""`NUTS` and `HMC`: their options, and the `Fit` that their draws become."""
+
+import hashlib
+import os
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from bayesreg.data.dataset import Dataset
+from bayesreg.data.options import check_count, check_instance, check_positive, check_probability
+from bayesreg.data.scaling import Scaling
+from bayesreg.inference.method import Method
+from bayesreg.inference.problem import Problem
+from bayesreg.inference.results import bounds_touched, estimates
+from bayesreg.inference.run import Run
+from bayesreg.inference.sampling import programs, starts
+from bayesreg.inference.sampling.checkpoint import Checkpoint
+from bayesreg.inference.sampling.placement import Threads, Vectorised
+from bayesreg.inference.sampling.sampler import Plan, Records, Sampler
+from bayesreg.inference.sampling.targets import Inputs, Target, potential_and_gradient
+from bayesreg.inference.sampling.tempering import Ladder
+from bayesreg.inference.sampling.transition import Kernel
+from bayesreg.model.model import Model
+from bayesreg.model.networks import MLP
+from bayesreg.posterior.diagnostics import Diagnostics, superchain_count
+from bayesreg.posterior.fit import Fit
+from bayesreg.posterior.sampled import NetworkDraws, ProgramDraws, SampledPosterior
+
+DEFAULT_SECONDS = 300.0
+_DIAGNOSED_ROWS = 128
+_CPU_CHAINS, _GPU_CHAINS = 4, 256
+# Rows x weights x chains: the least that keeps a GPU busy, and the most that fits in a small one's memory.
+_GPU_WORK = (1e7, 1e9)
+
+
+@dataclass(frozen=True)
+class Sampling(Method):
+    """Chains start from separate evidence fits and run on all cores, or together on a GPU.
+
+    These backends also take a NumPyro model ``model(X, y=None)`` with the sites "f" and "y".
+
+    Parameters
+    ----------
+    chains : int, optional
+        Four by default, or up to 256 on a GPU if `draws` is not given either.
+    warmup : int
+        Transitions of each chain that tune the sampler. They take at most a fifth of the time budget.
+    draws : int, optional
+        For each chain. By default sampling goes on until the diagnostics pass, or `time_budget` ends;
+        that is five minutes if none is given.
+    target_accept : float
+        The acceptance rate that warm-up tunes the step size for. It is raised if transitions diverge.
+    collapse : bool
+        Integrate the output layer out, and draw it afterwards. The posterior is the same.
+    temperatures : int
+        Above one, each chain is a ladder of tempered replicas, through which it can cross between modes.
+    checkpoint : path, optional
+        A folder that the run is saved in as it goes. The same call then resumes from it.
+    vectorize : bool, optional
+        Run all chains as one program. By default that is done on a GPU, and on several devices.
+    row_shards : int, optional
+        Among how many devices each chain's rows are split. By default, those that the chains leave idle.
+    """
+
+    chains: int | None = None
+    warmup: int = 300
+    draws: int | None = None
+    target_accept: float = 0.75
+    collapse: bool = True
+    _: KW_ONLY
+    temperatures: int = 1
+    checkpoint: str | os.PathLike[str] | None = None
+    vectorize: bool | None = None
+    row_shards: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("chains", "draws", "row_shards"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        check_count("warmup", self.warmup, 0)
+        check_count("temperatures", self.temperatures)
+        check_probability("target_accept", self.target_accept)
+        check_instance("collapse", self.collapse, bool, "True or False")
+        check_instance("vectorize", self.vectorize, bool | None, "True, False or None")
+        check_instance("checkpoint", self.checkpoint, str | os.PathLike | None, "the path of a folder")
+        if self.checkpoint is not None and Path(self.checkpoint).is_file():
+            raise ValueError(f"checkpoint must be a folder, but {self.checkpoint} is a file")
+
+    @abstractmethod
+    def _kernel(self) -> tuple[Kernel, float | None]:
+        """The kernel, and its mean trajectory length if that is not to be tuned."""
+
+    def default_model(self, inputs: int) -> Model:
+        """Wide, since chains do not cross between the modes of a narrow network."""
+        return Model(MLP((int(np.clip(1500 // (inputs + 2), 10, 50)),)))
+
+    def suits_gpu(self, rows: int, weights: int) -> bool:
+        return rows * weights * self._chains(rows * weights, on_gpu=True) >= _GPU_WORK[0]
+
+    def _chains(self, work: int, on_gpu: bool) -> int:
+        if self.chains or self.draws or not on_gpu:
+            return self.chains or _CPU_CHAINS
+        return int(np.clip(2 ** np.floor(np.log2(_GPU_WORK[1] / work)), _CPU_CHAINS, _GPU_CHAINS))
+
+    def plan(self, data: Dataset, weights: int, run: Run) -> tuple[Plan, Threads | Vectorised, Run]:
+        """What to run, where, and under what budget. Options that do not fit together are refused."""
+        if self.draws is None and run.budget == np.inf:
+            run = run.until(DEFAULT_SECONDS)
+        on_gpu = run.devices[0].platform != "cpu"
+        chains, (kernel, length) = self._chains(len(data.X) * weights, on_gpu), self._kernel()
+        least = 0.1 / max(data.row_weights.sum(), 1)  # a tenth of a row leaves little but the prior
+        ladder = Ladder(self.temperatures, least) if self.temperatures > 1 else None
+        plan = Plan(chains, self.warmup, self.draws, kernel, self.target_accept, length, ladder)
+        is_sharded = len(run.devices) > 1 or (self.row_shards or 1) > 1
+        if self.vectorize is False and is_sharded:
+            raise ValueError("several devices need vectorised chains; leave out vectorize=False")
+        if self.vectorize or (self.vectorize is None and (on_gpu or is_sharded)):
+            return plan, Vectorised.over(run.devices, chains, self.row_shards), run
+        return plan, Threads(run), run
+
+    def fit(self, problem: Problem, run: Run) -> Fit:
+        plan, place, run = self.plan(problem.data, problem.layout.size, run)
+        setup = starts.from_evidence(problem, superchain_count(plan.chains), run, self.collapse)
+        sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, plan, run))
+
+        def posterior_of(sites: dict[str, Any]) -> tuple[NetworkDraws, list[str]]:
+            hyperparameters = [name for name in sites if name.endswith(("precision", "noise_df"))]
+            return NetworkDraws(sites, problem.layout, problem.model.noise, problem.scaling), hyperparameters
+
+        report = self._sample(sampler, problem.data, posterior_of)
+        posterior, names = report["posterior"], ("weight_precision", "noise_precision")
+        weights = posterior.weights.mean(axis=0)
+        if isinstance(problem.model.network, MLP):  # units swap places and signs, so their mean is no network
+            weights = posterior.weights[
+                np.argsort(report["sample_stats"]["lp"], axis=None)[posterior.size // 2]
+            ]
+        report["stop_reason"] += bounds_touched(
+            problem, *(posterior.pooled[name].max(axis=0) for name in names)
+        )
+        medians = (np.median(posterior.pooled[name], axis=0) for name in names)
+        return Fit(**report, **estimates(problem, weights, *medians))
+
+    def fit_program(
+        self, program: Callable[..., Any], target: Target, inputs: Inputs, data: Dataset, run: Run
+    ) -> Fit:
+        plan, place, run = self.plan(data, target.size, run)
+        setup = programs.from_random_points(target, inputs, superchain_count(plan.chains), run)
+        sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, plan, run))
+        latent = tuple(name for name, _ in target.latent)
+
+        def posterior_of(sites: dict[str, Any]) -> tuple[ProgramDraws, list[str]]:
+            # Arrays may be a network's weights, on which chains need not agree; scalars are hyperparameters.
+            scalars = [name for name in latent if sites[name][0, 0].size == 1]
+            return ProgramDraws(sites, program, latent, data), scalars
+
+        report = self._sample(sampler, data, posterior_of)
+        return Fit(**report, model=program, data=data, scaling=Scaling.identity(data))
+
+    def _checkpoint(self, setup: starts.Setup, plan: Plan, run: Run) -> Checkpoint | None:
+        if self.checkpoint is None:
+            return None
+        # A model may be any code, so it is told by its density at one point.
+        probe = np.random.default_rng(0).uniform(-0.5, 0.5, setup.target.size)
+        density = np.nan_to_num(potential_and_gradient(setup.target, setup.inputs, probe)[0])
+        identity = {
+            "data": hashlib.sha256(
+                b"".join(part.tobytes() for part in jax.tree.leaves(setup.inputs))
+            ).hexdigest(),
+            "model": f"{setup.target.latent} {setup.noise}",
+            "model's density": float(density),
+            "seed": int(run.seed),
+            "sampler": f"{plan.kernel.algorithm} {plan.chains} {plan.warmup} {self.temperatures}",
+        }
+        return Checkpoint(self.checkpoint, identity)
+
+    def _sample(
+        self,
+        sampler: Sampler,
+        data: Dataset,
+        posterior_of: Callable[[dict[str, Any]], tuple[SampledPosterior, list[str]]],
+    ) -> dict[str, Any]:
+        """The fields of a `Fit`. `posterior_of` also names the sites on which chains must agree."""
+        counted = np.flatnonzero(data.row_weights)
+        probe = data.X[counted[:: -(-len(counted) // _DIAGNOSED_ROWS)]]
+        latest: dict[int, Diagnostics] = {}
+
+        def diagnose(records: Records) -> Diagnostics:
+            progress, (posterior, names) = sampler.state.progress, posterior_of(records["sites"])
+            if progress.iteration not in latest:
+                latest[progress.iteration] = Diagnostics.of(
+                    posterior.draws(posterior.shape, np.random.default_rng(0)).function(probe),
+                    records["log_likelihood"][..., 0],
+                    {name: records["sites"][name] for name in names},
+                    progress.divergences,
+                    progress.done * posterior.shape[0],
+                )
+            return replace(latest[progress.iteration], interventions=tuple(progress.interventions))
+
+        records = sampler.sample(lambda records: diagnose(records).pass_clearly())
+        diagnostics, posterior = diagnose(records), posterior_of(records["sites"])[0]
+        return {
+            "method": self,
+            "posterior": posterior,
+            "converged": not diagnostics.problems(),
+            "stop_reason": self._reason(diagnostics, *posterior.shape),
+            "diagnostics": diagnostics,
+            "sample_stats": records["stats"],
+            "notes": _notes(sampler, records),
+        }
+
+    def _reason(self, diagnostics: Diagnostics, chains: int, draws: int) -> str:
+        problems, reason = diagnostics.problems(), f"{chains} chains of {draws} draws"
+        if draws < self.draws if self.draws else problems:
+            reason += ", cut short by the time budget,"
+        if not problems:
+            return f"{reason} agree"
+        advice = "Take more draws" if draws == self.draws else "Raise time_budget"
+        return f"{reason} do not pass: {'; '.join(problems)}. {advice}"
+
+
+def _notes(sampler: Sampler, records: Records) -> tuple[str, ...]:
+    state = sampler.state
+    notes = [f"The sampler {event}." for event in state.progress.interventions]
+    if state.progress.thinning > 1:
+        notes.append(f"One draw in {state.progress.thinning} is kept.")
+    if "swap_rate" in records:
+        notes.append(
+            f"Tempering reaches the power {state.rungs.power[-1]:.3g} of the likelihood, and at least "
+            f"{records['swap_rate'].mean(axis=(0, 1)).min():.0%} of swaps succeed between any two neighbours."
+        )
+    return tuple(notes)
+
+
+@dataclass(frozen=True)
+class NUTS(Sampling):
+    """The no-U-turn sampler, with at most ``2**max_tree_depth`` steps a draw. See `Sampling`."""
+
+    max_tree_depth: int = 8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("max_tree_depth", self.max_tree_depth)
+        if self.max_tree_depth > 20:
+            raise ValueError(f"max_tree_depth must be at most 20, not {self.max_tree_depth}")
+
+    def _kernel(self) -> tuple[Kernel, float | None]:
+        return Kernel("NUTS", self.max_tree_depth), 1.0
+
+
+@dataclass(frozen=True)
+class HMC(Sampling):
+    """Hamiltonian Monte Carlo with trajectories of random length. See `Sampling` for the other options.
+
+    Parameters
+    ----------
+    trajectory_length : float, optional
+        The mean length, in deviations of the metric. By default warm-up sets it between 2 and 4.
+    max_steps : int
+        The most leapfrog steps in one draw.
+    """
+
+    trajectory_length: float | None = None
+    max_steps: int = 512
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.trajectory_length is not None:
+            check_positive("trajectory_length", self.trajectory_length)
+        check_count("max_steps", self.max_steps)
+
+    def _kernel(self) -> tuple[Kernel, float | None]:
+        return Kernel("HMC", self.max_steps), self.trajectory_length and float(self.trajectory_length)

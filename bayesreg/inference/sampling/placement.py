@@ -1,0 +1,110 @@
+"""Where chains run: each in a thread, or all in one program that JAX shards over devices and hosts."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, ClassVar, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from bayesreg.inference.run import Run, cores
+from bayesreg.inference.sampling.block import CHAIN_AXIS, Block, Chain, Settings
+from bayesreg.inference.sampling.targets import Inputs
+
+_Value = TypeVar("_Value")
+
+
+def pick(tree: _Value, index: Any) -> _Value:
+    return jax.tree.map(lambda values: values[index], tree)
+
+
+def stack(trees: list[_Value]) -> _Value:
+    return jax.tree.map(lambda *parts: np.stack(parts), *trees)
+
+
+@partial(jax.jit, static_argnums=0)
+def _alone(block: Block, inputs: Inputs, settings: Settings, chain: Chain) -> tuple[Chain, Any]:
+    return block(inputs, settings, chain)
+
+
+@dataclass(frozen=True)
+class Threads:
+    run: Run
+    capacity: ClassVar[int] = 100
+    lockstep: ClassVar[bool] = False
+    is_leader: ClassVar[bool] = True
+
+    def put(self, inputs: Inputs) -> Inputs:
+        return jax.device_put(inputs)
+
+    def agreed(self, value: _Value) -> _Value:
+        return value
+
+    def advance(self, block: Block, inputs: Inputs, settings: Settings, chains: Chain) -> tuple[Chain, Any]:
+        """Returns the chains, and their records as (chain, transition, ...)."""
+
+        def advance(number: int) -> tuple[Chain, Any]:
+            chain, records = jax.device_get(_alone(block, inputs, settings, pick(chains, number)))
+            return chain, pick(records, slice(settings.transitions))
+
+        numbers = range(len(chains.seed) if settings.transitions else 1)
+        # More threads than cores lets the system even out chains of unequal cost.
+        return stack(self.run.map(advance, numbers, workers=min(len(numbers), 4 * cores())))
+
+
+@dataclass(frozen=True)
+class Vectorised:
+    """Every process holds all the data and gets all the draws; the work on them is what is shared out."""
+
+    mesh: Mesh
+    capacity: ClassVar[int] = 16
+    lockstep: ClassVar[bool] = True
+
+    @classmethod
+    def over(cls, devices: tuple[Any, ...], chains: int, row_shards: int | None) -> "Vectorised":
+        # Chains need no communication, so rows are split only among devices that would otherwise idle.
+        row_shards = row_shards or len(devices) // math.gcd(chains, len(devices))
+        if len(devices) % row_shards or chains % (len(devices) // row_shards):
+            raise ValueError(
+                f"row_shards={row_shards} must divide the {len(devices)} devices into groups that share "
+                f"the {chains} chains equally"
+            )
+        return cls(Mesh(np.reshape(devices, (-1, row_shards)), (CHAIN_AXIS, "rows")))
+
+    @property
+    def is_leader(self) -> bool:
+        return not self.mesh.is_multi_process or jax.process_index() == 0
+
+    def put(self, tree: _Value, *axes: str) -> _Value:
+        sharding = NamedSharding(self.mesh, PartitionSpec(*axes))
+
+        def place(values: Any) -> jax.Array:
+            values = np.asarray(values)
+            return jax.make_array_from_callback(values.shape, sharding, lambda index: values[index])
+
+        return jax.tree.map(place, tree)
+
+    def agreed(self, value: _Value) -> _Value:
+        """The leader's value. Clocks and rounding differ between hosts, and all must decide alike."""
+        return multihost_utils.broadcast_one_to_all(value) if self.mesh.is_multi_process else value
+
+    def advance(self, block: Block, inputs: Inputs, settings: Settings, chains: Chain) -> tuple[Chain, Any]:
+        """Returns the chains, and their records as (chain, transition, ...)."""
+        settings, chains = self.agreed((settings, chains))
+        program = _together(block, self.mesh)
+        chains, records = jax.device_get(program(inputs, self.put(settings), self.put(chains, CHAIN_AXIS)))
+        return chains, pick(records, np.s_[:, : settings.transitions])
+
+
+@lru_cache(maxsize=64)
+def _together(block: Block, mesh: Mesh) -> Callable[..., Any]:
+    def advance(inputs: Inputs, settings: Settings, chains: Chain) -> tuple[Chain, Any]:
+        by_rows = NamedSharding(mesh, PartitionSpec("rows"))
+        inputs = Inputs(*jax.lax.with_sharding_constraint(inputs[:3], by_rows), inputs.known)  # type: ignore[call-arg]
+        return jax.vmap(partial(block, inputs, settings), axis_name=CHAIN_AXIS)(chains)
+
+    return jax.jit(advance, out_shardings=NamedSharding(mesh, PartitionSpec()))

@@ -1,0 +1,207 @@
+"""The course of a run: windows of warm-up, then draws until there are enough, mending faults on the way."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from bayesreg.inference.run import Run
+from bayesreg.inference.sampling.block import Block, Chain, Settings, averaging_from
+from bayesreg.inference.sampling.checkpoint import Checkpoint
+from bayesreg.inference.sampling.placement import Threads, Vectorised, pick, stack
+from bayesreg.inference.sampling.starts import Setup
+from bayesreg.inference.sampling.state import Progress, State
+from bayesreg.inference.sampling.tempering import Ladder
+from bayesreg.inference.sampling.transition import Kernel, Rung
+from bayesreg.posterior.diagnostics import MOST_DIVERGENT, stuck_chains
+
+_BLOCK_SECONDS = 1.0
+_WINDOW_EDGES = (0.0, 0.15, 0.35, 0.7, 1.0)
+_SAMPLING = len(_WINDOW_EDGES) - 1
+_WARMUP_SHARE_OF_BUDGET = 0.2
+_FIRST_STEP = 0.03
+_MOST_ROUNDING = 0.1
+_MOST_RETUNINGS = 3
+_TUNING_CHAINS = 32
+_FIRST_CHECK, _MOST_KEPT = 1000, 10_000  # draws of all the chains together
+
+Records = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Without `draws`, sampling goes on until there are enough. Without `length`, warm-up tunes it."""
+
+    chains: int
+    warmup: int
+    draws: int | None
+    kernel: Kernel
+    target_accept: float
+    length: float | None
+    ladder: Ladder | None
+
+
+class Sampler:
+    def __init__(
+        self, setup: Setup, plan: Plan, place: Threads | Vectorised, run: Run, checkpoint: Checkpoint | None
+    ) -> None:
+        self._setup, self._plan, self._place, self._run = setup, plan, place, run
+        self._checkpoint, self._inputs, self._pace = checkpoint, place.put(setup.inputs), np.inf
+        *seeds, self._seed = run.rng(2**20).integers(2**62, size=plan.chains + 1)
+        fresh = self._first_state(np.array(seeds))
+        self.state = checkpoint.load(fresh) if checkpoint else fresh
+
+    def _first_state(self, seeds: Any) -> State:
+        setup, plan = self._setup, self._plan
+        powers = list(plan.ladder.first_powers()) if plan.ladder else [None]
+        rungs = [Rung(setup.metric, setup.metric.inverse(), plan.length or 3.0, power) for power in powers]
+        origin = np.tile(np.arange(plan.chains)[:, None] % len(setup.starts), len(powers))
+        averaging = averaging_from(np.full(origin.shape, np.log(_FIRST_STEP)))
+        chains = Chain(setup.starts[origin], pick(setup.memory, origin), averaging, seeds)
+        return State(chains, stack(rungs), Progress(setup.allows_single, plan.target_accept))
+
+    def sample(self, are_enough: Callable[[Records], bool]) -> Records:
+        """The draws' "sites", "stats" and "log_likelihood", each (chain, draw, ...)."""
+        plan = self._plan
+        total = None if plan.draws is None else plan.warmup + plan.draws
+        with self._run.bar(plan.kernel.algorithm, " draws", total) as self._bar:
+            self._advance(0)  # compile before the budget is shared out
+            while True:
+                self._warm_up()
+                if self._draw(are_enough):
+                    return pick(self._records(), np.s_[:, : plan.draws])
+
+    def _now(self) -> float:
+        return float(self._place.agreed(self._run.elapsed))
+
+    def _warm_up(self) -> None:
+        state, begun = self.state, self._now()
+        for stage in range(state.progress.stage, _SAMPLING):
+            first, last = (round(edge * self._plan.warmup) for edge in _WINDOW_EDGES[stage : stage + 2])
+            share = _WINDOW_EDGES[stage + 1] * _WARMUP_SHARE_OF_BUDGET
+            self._fill(last - first, begun + share * (self._run.budget - begun), least=2)
+            if state.blocks:
+                self._revise(self._records(), is_last=stage + 1 == _SAMPLING)
+            state.begin(stage + 1)
+
+    def _revise(self, window: Records, is_last: bool) -> None:
+        state, ladder = self.state, self._plan.ladder
+        settled = window["log_likelihood"][:, window["log_likelihood"].shape[1] // 3 :]
+        if is_last:
+            state.pool_steps()
+        elif state.progress.single and self._place.agreed(
+            not np.median(np.abs(window["rounding"])) < _MOST_ROUNDING
+        ):
+            state.progress.single = False
+            state.progress.interventions.append("went over to double precision, as the noise is very small")
+            state.set_steps(np.maximum(state.log_step, np.log(_FIRST_STEP)))
+        else:
+            if self._setup.target.size:
+                state.retune(window["z"], window["gradient"], self._plan.length is None)
+            if ladder and settled.shape[1] >= 4:
+                state.rungs = state.rungs._replace(
+                    power=ladder.respaced(state.rungs.power, np.vstack(settled))
+                )
+            if state.progress.stage > 0:
+                self._restart_stuck(settled[..., 0])
+
+    def _restart_stuck(self, log_likelihood: Any) -> bool:
+        stuck = stuck_chains(log_likelihood)
+        # Where most chains are apart from the best, copying it would only hide that there are many modes.
+        if not 0 < len(stuck) <= len(log_likelihood) // 2:
+            return False
+        self.state.restart(stuck, len(self._setup.starts))
+        return True
+
+    def _draw(self, are_enough: Callable[[Records], bool]) -> bool:
+        """False if the draws were given up for more warm-up. Checks fall at counts, never at times."""
+        plan, progress = self._plan, self.state.progress
+        goal = max(_FIRST_CHECK // plan.chains, 32)
+        while goal < progress.done:
+            goal += goal // 2
+        while True:
+            self._fill(min(goal, plan.draws or goal), self._run.budget, least=8)
+            if self._now() >= self._run.budget:
+                return True
+            if self._mended():
+                return False
+            if plan.draws is None:
+                self._thin()
+            if progress.done >= plan.draws if plan.draws else self._place.agreed(are_enough(self._records())):
+                return True
+            goal += goal // 2
+
+    def _mended(self) -> bool:
+        """Deal with stuck chains or divergences, if there is time to warm up and sample again."""
+        state, progress = self.state, self.state.progress
+        can_warm_up = self._plan.warmup >= 20 and progress.retunings < _MOST_RETUNINGS
+        if not can_warm_up or self._now() > self._run.budget / 2:
+            return False
+        share = progress.divergences / (progress.done * self._plan.chains)
+        log_likelihood = np.concatenate([block["log_likelihood"][..., 0] for block in state.blocks], axis=1)
+        is_restarted = self._restart_stuck(log_likelihood)
+        if share > MOST_DIVERGENT:
+            progress.target_accept += (1 - progress.target_accept) / 2
+            progress.interventions.append(
+                f"tuned again for target_accept={progress.target_accept:.3g}, after {share:.1%} divergences"
+            )
+        elif not is_restarted:
+            return False
+        progress.retunings += 1
+        state.set_steps(state.log_step)
+        state.begin(_SAMPLING - 2)
+        return True
+
+    def _thin(self) -> None:
+        """Keep memory and the cost of predicting bounded, however long the chains take to agree."""
+        state = self.state
+        if state.progress.done // state.progress.thinning > max(_MOST_KEPT // self._plan.chains, 64):
+            state.blocks = [pick(self._records(), np.s_[:, ::2])]
+            state.progress.thinning *= 2
+
+    def _records(self) -> Records:
+        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *self.state.blocks)
+
+    def _fill(self, goal: int, until: float, least: int) -> None:
+        """Run blocks until this stage has `goal` transitions, or its time is over and it has `least`."""
+        state, progress = self.state, self.state.progress
+        while progress.done < goal and ((left := until - self._now()) > 0 or progress.done < least):
+            affordable = np.clip(min(_BLOCK_SECONDS, left) / self._pace, 1, self._place.capacity)
+            count, began = min(int(self._place.agreed(affordable)), goal - progress.done), time.perf_counter()
+            state.chains, records = self._advance(count)
+            self._pace = (time.perf_counter() - began) / count
+            self._keep(records)
+            progress.iteration, progress.done = progress.iteration + count, progress.done + count
+            if self._checkpoint and self._place.is_leader:
+                self._checkpoint.save(state)
+            self._bar.update(count)
+
+    def _keep(self, records: Records) -> None:
+        progress = self.state.progress
+        for_tuning = {
+            name: records.pop(name)[:_TUNING_CHAINS].copy() for name in ("z", "gradient", "rounding")
+        }
+        if progress.stage < _SAMPLING:
+            self.state.blocks.append(for_tuning | {"log_likelihood": records["log_likelihood"].copy()})
+        else:
+            progress.divergences += int(records["stats"]["diverging"].sum())
+            kept = np.s_[:, -progress.done % progress.thinning :: progress.thinning]
+            self.state.blocks.append(jax.tree.map(lambda values: values[kept].copy(), records))
+
+    def _advance(self, count: int) -> tuple[Chain, Records]:
+        state, progress, place = self.state, self.state.progress, self._place
+        kernel = replace(self._plan.kernel, single=progress.single)
+        settings = Settings(
+            state.rungs,
+            self._setup.scales,
+            np.float64(progress.target_accept),
+            np.bool_(progress.stage < _SAMPLING),
+            self._seed,
+            np.int64(progress.iteration),
+            np.int64(count),
+        )
+        block = Block(self._setup.target, kernel, place.capacity, place.lockstep)
+        return place.advance(block, self._inputs, settings, state.chains)

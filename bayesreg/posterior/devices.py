@@ -1,0 +1,86 @@
+"""Choosing a device, and computing on it in full precision."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from bayesreg.data.tables import Array
+from bayesreg.posterior.base import Draws, Posterior
+from bayesreg.posterior.components import Components
+
+
+def _local(platform: str) -> list[Any]:
+    try:
+        return jax.local_devices(backend=platform)
+    except RuntimeError:  # JAX's way of saying that it has no such backend
+        return []
+
+
+def name_of(device: Any) -> str:
+    return f"{device.platform}:{device.id}"
+
+
+def own(devices: Sequence[Any]) -> tuple[Any, ...]:
+    """Those that this process drives."""
+    return tuple(device for device in devices if device.process_index == jax.process_index())
+
+
+def choose(requested: Any, suits_gpu: bool) -> tuple[Any, ...]:
+    """The devices for `fit`'s `device`. With no request, the GPU if there is one and the work suits it."""
+    if requested is None:
+        return tuple((_local("gpu") if suits_gpu else [])[:1] or _local("cpu")[:1] or jax.local_devices()[:1])
+    if isinstance(requested, str):
+        platform = requested.partition(":")[0]
+        found = _local(platform) if platform in ("cpu", "gpu") else []
+        named = [device for device in found if requested in (platform, name_of(device))]
+        if not named:
+            present = ", ".join(map(name_of, _local("cpu") + _local("gpu")))
+            advice = ' A GPU needs pip install "bayesreg[cuda]".' * (platform == "gpu" and not found)
+            raise ValueError(f"device={requested!r} is not among this process's devices: {present}.{advice}")
+        return (named[0],)
+    devices = tuple(requested) if isinstance(requested, Sequence) else (requested,)
+    if not devices or not all(isinstance(device, jax.Device) for device in devices):
+        raise TypeError(f'device must be "cpu", "gpu", a JAX device or a list of them, not {requested!r}')
+    if len(set(devices)) < len(devices) or len({device.platform for device in devices}) > 1:
+        raise ValueError("device must list different devices of one kind")
+    if not own(devices):
+        raise ValueError("device must include one of this process's own devices")
+    return devices
+
+
+@contextmanager
+def computing_on(names: Sequence[str]) -> Iterator[None]:
+    """Double precision and no TF32, on the first of these devices that this process has, or else the CPU.
+
+    JAX keeps such settings for each thread.
+    """
+    present = {name_of(device): device for device in _local(names[0].partition(":")[0])}
+    device = next((present[name] for name in names if name in present), None) or choose(None, False)[0]
+    # A CPU has no TF32, and asking it for the highest precision turns off its quickest products.
+    precision = None if device.platform == "cpu" else "highest"
+    with jax.enable_x64(True), jax.default_matmul_precision(precision), jax.default_device(device):
+        yield
+
+
+@dataclass(frozen=True, eq=False)
+class OnDevice(Posterior):
+    """A posterior that predicts where it was fitted."""
+
+    posterior: Posterior
+    names: Sequence[str]
+
+    @property
+    def size(self) -> int:
+        return self.posterior.size
+
+    def components(self, X: Array) -> Sequence[Components]:
+        with computing_on(self.names):
+            return self.posterior.components(X)
+
+    def draws(self, shape: tuple[int, int], rng: np.random.Generator) -> Draws:
+        draws = self.posterior.draws(shape, rng)
+        return replace(draws, components=computing_on(self.names)(draws.components))
