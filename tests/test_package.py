@@ -11,7 +11,20 @@ import pytest
 import bayesreg as br
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["data", "model", "curvature", "optimize", "posterior", "inference", "assess", "datasets", "plots"]
+LAYERS = [
+    "data",
+    "model",
+    "curvature",
+    "optimize",
+    "posterior",
+    "inference",
+    "assess",
+    "pruning",
+    "smoothers",
+    "location",
+    "datasets",
+    "plots",
+]
 
 
 def test_each_layer_imports_only_from_those_above_it():
@@ -34,7 +47,7 @@ before = dict(jax.config.values)
 import bayesreg
 assert {name: jax.config.values[name] for name in before} == before
 assert not jax.live_arrays()
-assert not {"matplotlib", "arviz_base", "arviz_stats"} & set(sys.modules)
+assert not {"matplotlib", "arviz_base", "arviz_stats", "sklearn"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
 

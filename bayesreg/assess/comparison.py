@@ -55,12 +55,12 @@ def compare(
             Against the sampled posterior of f, on the test rows if given: the root mean square difference
             in the mean, in posterior deviations, and the geometric mean ratio of the deviations.
     """
-    _check(fits, test)
+    _check(fits)
     check_probability("probability", probability)
     sampled = [fit for fit in fits.values() if fit.diagnostics is not None]
     reference = (sampled or list(fits.values()))[0]
     if test is not None:
-        reference.data.new_targets(test[1], len(reference.data.new_inputs(test[0])))
+        reference.data.new_rows("test", test)
     # Fits may use different columns, so without a test set each is run on its own training rows.
     predictions = {
         id(fit): fit.predict(spread_rows(fit) if test is None else test[0]) for fit in fits.values()
@@ -86,7 +86,7 @@ def spread_rows(fit: Fit) -> Array:
     return fit.data.X[:: -(-len(fit.data.X) // _DISTANCE_ROWS)]
 
 
-def _check(fits: Any, test: Any) -> None:
+def _check(fits: Any) -> None:
     check_instance("fits", fits, Mapping, 'a mapping of names to fits, such as {"evidence": fit}')
     if not fits:
         raise ValueError("fits is empty")
@@ -101,8 +101,6 @@ def _check(fits: Any, test: Any) -> None:
             raise ValueError(
                 f"fits {first_name!r} and {name!r} have different y or row weights, so cannot be compared"
             )
-    if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
-        raise TypeError("test must be a pair (X, y)")
 
 
 def _same_model(fit: Fit, reference: Fit) -> bool:

@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 from bayesreg.data.options import check_count, check_instance, check_positive
-from bayesreg.inference.problem import Problem
-from bayesreg.inference.run import Run
+from bayesreg.inference.refitting import problem_of, working_on
 from bayesreg.inference.sampling import starts, tempering
 from bayesreg.inference.sampling.methods import HMC
 from bayesreg.inference.sampling.sampler import Records, Sampler
 from bayesreg.model.noise import MIN_DF
-from bayesreg.posterior import devices
 from bayesreg.posterior.diagnostics import MOST_R_HAT, r_hat_and_ess
 from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.gaussian import GaussianPosterior
@@ -67,8 +65,8 @@ def exact_evidence(
     if temperatures is None:
         temperatures = round(12 + 4.5 * np.sqrt(fit.effective_parameters))
     check_count("temperatures", temperatures, 3)
-    run, problem = Run(seed, time_budget, progress), Problem(fit.model, fit.data, fit.scaling)
-    with run.on(devices.choose(None, suits_gpu=False)):
+    problem = problem_of(fit)
+    with working_on(fit, seed, time_budget, progress) as run:
         plan, place, run = HMC(_LADDERS, warmup=200).plan(fit.data, problem.layout.size, run)
         setup = starts.from_evidence(problem, _LADDERS, run, collapse=True, held=_hyperparameters(fit))
         sampler = Sampler(setup, replace(plan, ladder=tempering.Ladder(temperatures, 0.0)), place, run, None)

@@ -45,11 +45,13 @@ def loo(fit: Fit) -> LeaveOneOut:
     pointwise, pareto_k = np.zeros(len(data.X)), np.zeros(len(data.X))
     if count < _LEAST_DRAWS:
         return LeaveOneOut(pointwise * np.nan, pareto_k * np.nan)
+    was_seen = ~np.isin(np.arange(len(data.X)), [] if fit.held_out is None else fit.held_out)
     for rows in row_blocks(len(data.X), count):
         part = data.take(rows)
         log_likelihood = draws.log_likelihood(part.X, part.y, part.row_weights).reshape(count, -1).T
-        pointwise[rows] = log_likelihood[:, 0]  # exact for a row on which all draws agree
-        varies = np.flatnonzero(np.ptp(log_likelihood, axis=1) > 1e-9)
+        # Exact for a row that the fit never saw, and for one on which all draws agree.
+        pointwise[rows] = special.logsumexp(log_likelihood, axis=1, b=1 / count)
+        varies = np.flatnonzero((np.ptp(log_likelihood, axis=1) > 1e-9) & was_seen[rows])
         if len(varies):
             log_weights, pareto_k[rows.start + varies] = array_stats.psislw(log_likelihood[varies])
             pointwise[rows.start + varies] = special.logsumexp(log_weights + log_likelihood[varies], axis=1)

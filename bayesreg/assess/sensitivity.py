@@ -10,14 +10,13 @@ import pandas as pd
 
 from bayesreg.assess.comparison import distances, spread_rows
 from bayesreg.data.options import check_instance
+from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.map import MAP
-from bayesreg.inference.problem import Problem
-from bayesreg.inference.run import Run
+from bayesreg.inference.refitting import fresh_method, problem_of, working_on
 from bayesreg.inference.sampling.methods import Sampling
 from bayesreg.model.hyperpriors import Fixed, Gamma, Hyperprior, NonInformative
 from bayesreg.model.model import Model
-from bayesreg.posterior import devices
 from bayesreg.posterior.fit import Fit
 
 _NOTICEABLE_SHIFT, _NOTICEABLE_SPREAD = 0.3, 0.2
@@ -61,7 +60,7 @@ def hyperprior_sensitivity(
         or not isinstance(fit.method, Evidence | MAP | Sampling)
     ):
         raise ValueError("fit must be of a Model, by Evidence, MAP, NUTS or HMC; no other has one hyperprior")
-    prior, problem = fit.model.prior, Problem(fit.model, fit.data, fit.scaling)
+    prior, problem = fit.model.prior, problem_of(fit)
     if alternatives is None:
         alternatives = _alternatives(prior.hyperprior_for(problem.layout), 2.0**prior.power)
     check_instance("alternatives", alternatives, Mapping, "a mapping of names to hyperpriors")
@@ -70,14 +69,10 @@ def hyperprior_sensitivity(
         other.hyperprior_for(problem.layout)
     X = spread_rows(fit) if X is None else X
     reference, rows = fit.predict(X), {}
-    method = (
-        replace(fit.method, checkpoint=None, row_shards=None)
-        if isinstance(fit.method, Sampling)
-        else fit.method
-    )
+    method = fresh_method(fit)
+    assert not isinstance(method, Committee)
     for name, other in priors.items():
-        run = Run(seed, time_budget, progress)
-        with run.on(devices.choose(None, method.suits_gpu(len(fit.data.X), problem.layout.size))):
+        with working_on(fit, seed, time_budget, progress) as run:
             refit = method.fit(problem.with_prior(other), run)
         rows[name] = distances(refit.predict(X), reference) | {"converged": refit.converged}
     table = pd.DataFrame.from_dict(rows, orient="index")

@@ -4,7 +4,7 @@ No array of rows x weights is ever held whole. Results are NumPy arrays of shape
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -89,6 +89,19 @@ def _tangents(function: Differentiable, inputs: jax.Array, weights: jax.Array, m
     return jnp.tensordot(moves, function.jacobian(weights, inputs.T), 1)
 
 
+@_kernel
+def _gradient(
+    function: Differentiable, inputs: jax.Array, weights: jax.Array, factor: jax.Array
+) -> jax.Array:
+    return jax.grad(lambda w: jnp.sum(factor * function(w, inputs.T)))(weights)
+
+
+@_kernel
+def _hessian(function: Differentiable, inputs: jax.Array, weights: jax.Array, factor: jax.Array) -> jax.Array:
+    _, times = jax.linearize(lambda w: _gradient(function, inputs, w, factor), weights)
+    return jax.lax.map(times, jnp.eye(function.size), batch_size=32)
+
+
 def padded_size(rows: int) -> int:
     """Round up by at most an eighth, so that nearby sizes share compiled code."""
     unit = max(32, 2 ** (rows.bit_length() - 4))
@@ -149,7 +162,18 @@ class Rows:
 
     def bend(self, weights: Array, direction: Array, precision: Array) -> Array:
         """J' diag(precision) times the function's second derivative along `direction`."""
-        parts = zip(self._blocks, self._split(precision), strict=True)
-        return np.sum(
-            [_bend(self.function, block, weights, direction, part) for block, part in parts], axis=0
+        return self._summed(_bend, precision, weights, direction)
+
+    def gradient(self, weights: Array, factor: Array) -> Array:
+        """Of the sum of `factor` times the function."""
+        return self._summed(_gradient, factor, weights)
+
+    def hessian(self, weights: Array, factor: Array) -> Array:
+        """Of the sum of `factor` times the function."""
+        return self._summed(_hessian, factor, weights)
+
+    def _summed(self, kernel: Callable[..., jax.Array], per_row: Array, *shared: Array) -> Array:
+        parts = zip(self._blocks, self._split(per_row), strict=True)
+        return reduce(
+            np.add, (np.asarray(kernel(self.function, block, *shared, part)) for block, part in parts)
         )

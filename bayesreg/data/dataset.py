@@ -82,6 +82,14 @@ class Dataset:
             raise ValueError(f"y has {table.values.shape[1]} columns, but the fit has {self.y.shape[1]}")
         return table.values
 
+    def new_rows(self, name: str, pair: Any) -> "Dataset":
+        """A pair (X, y) with the same columns."""
+        if not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise TypeError(f"{name} must be a pair (X, y)")
+        X = self.new_inputs(pair[0])
+        y = self.new_targets(pair[1], len(X))
+        return Dataset(replace(self.inputs, values=X), replace(self.targets, values=y), np.ones(len(X)))
+
     def shaped_like_y(self, values: Array) -> Array:
         """Drop the last (outputs) axis if the user's y had none."""
         return values[..., 0] if self.targets.is_vector else values

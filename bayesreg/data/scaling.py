@@ -25,6 +25,7 @@ class Scaling:
     """Standardisation, optionally followed by a warp of the inputs or a projection on their principal axes.
 
     A constant column has an `x_gain` of zero, so that it has no effect whatever it holds later.
+    `columns` are those that a pruned network still reads.
     """
 
     x_mean: Array
@@ -35,6 +36,7 @@ class Scaling:
     axes: Array | None = None
     axes_gain: Array | float = 1.0
     axes_span_rows: bool = False
+    columns: Array | None = None
 
     @classmethod
     def identity(cls, data: Dataset) -> "Scaling":
@@ -103,7 +105,15 @@ class Scaling:
         """A clause for what is done to the inputs beyond standardising them."""
         if self.axes is not None:
             return f", on {self.axes.shape[1]} principal components"
+        if self.columns is not None:
+            return f", on {len(self.columns)} of the inputs"
         return "" if self.warp is None else ", on unskewed inputs"
+
+    def names(self, given: tuple[str, ...]) -> tuple[str, ...]:
+        """Of the inputs that the network sees."""
+        if self.axes is not None:
+            return tuple(f"component{i}" for i in range(self.axes.shape[1] + self.axes_span_rows))
+        return given if self.columns is None else tuple(given[column] for column in self.columns)
 
     def inputs(self, X: Array) -> Array:
         scaled = (X - self.x_mean) * self.x_gain
@@ -112,7 +122,7 @@ class Scaling:
                 np.arcsinh((scaled - self.warp.origin) / self.warp.width) - self.warp.mean
             ) / self.warp.std
         if self.axes is None:
-            return scaled
+            return scaled if self.columns is None else scaled[:, self.columns]
         scores = scaled @ self.axes
         if self.axes_span_rows:
             scores = np.column_stack([scores, np.linalg.norm(scaled - scores @ self.axes.T, axis=1)])

@@ -1,8 +1,8 @@
 """What the backends have in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
@@ -12,6 +12,7 @@ from bayesreg.data.tables import Array
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.run import Run
 from bayesreg.model.model import Model
+from bayesreg.model.networks import MLP
 from bayesreg.posterior.fit import Fit
 
 
@@ -54,11 +55,17 @@ class Optimizing(Method):
     max_steps: int = 2000
     tolerance: float | None = None
     init: Any = field(default=None, compare=False, repr=False)
+    _estimating_tolerance: ClassVar[float] = 1e-4
 
     def __post_init__(self) -> None:
         check_count("max_steps", self.max_steps)
         if self.tolerance is not None:
             check_positive("tolerance", self.tolerance, allow_zero=True)
+
+    def for_estimates(self, model: Model) -> Self:
+        """The same method, sparing a network the last of its steps, which hardly change its error."""
+        is_open = self.tolerance is None and isinstance(model.network, MLP)
+        return replace(self, tolerance=self._estimating_tolerance) if is_open else self
 
     def check(self, problem: Problem) -> None:
         self._given_weights(problem)

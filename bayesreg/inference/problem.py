@@ -21,9 +21,12 @@ MOST_WEIGHTS = 12_000
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """`pinned` marks the weights of a pruned network that stay at zero; only `Regularized` meets one."""
+
     model: Model
     data: Dataset
     scaling: Scaling
+    pinned: Array | None = None
 
     @cached_property
     def X(self) -> Array:
@@ -78,9 +81,7 @@ class Problem:
 
     @property
     def group_names(self) -> tuple[str, ...]:
-        names = self.data.input_names
-        if self.scaling.axes is not None:
-            names = tuple(f"component{i}" for i in range(self.layout.inputs))
+        names = self.scaling.names(self.data.input_names)
         return self.model.prior.partition(self.layout).names(names)
 
     def by_group(self, values: Array) -> dict[str, float]:
@@ -92,6 +93,9 @@ class Problem:
 
     def with_prior(self, prior: Prior) -> "Problem":
         return self._sharing_rows(replace(self, model=replace(self.model, prior=prior)))
+
+    def with_pins(self, pinned: Array) -> "Problem":
+        return self._sharing_rows(replace(self, pinned=pinned))
 
     def without_rows(self, rows: Array) -> "Problem":
         """With these rows' weights set to zero, which leaves shapes and compiled code as they are."""

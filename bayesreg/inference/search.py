@@ -5,7 +5,7 @@ The three optimising backends differ only in how they set the hyperparameters be
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.run import Run
 from bayesreg.inference.weight_prior import Approximation, WeightPrior
+from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP, Function
 from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt, Point
 
@@ -32,6 +33,17 @@ class Mode:
     step: int
 
 
+def minimiser_for(layout: Layout) -> LevenbergMarquardt:
+    is_mlp = isinstance(layout.network, MLP)
+    return LevenbergMarquardt(0 if layout.is_linear else 0.1 if is_mlp else 1e-3, per_weight=not is_mlp)
+
+
+def check_finite_start(values: Array) -> None:
+    if not np.isfinite(values).all():
+        row = int(np.argwhere(~np.isfinite(values))[0, 1])
+        raise ValueError(f"the function is not finite at its starting weights (init), at row {row} of X")
+
+
 class Search:
     def __init__(
         self,
@@ -46,13 +58,8 @@ class Search:
         self.prior = WeightPrior(problem.model.prior, problem.layout, flat_intercept)
         self.likelihood = problem.likelihood(level)
         self.point = self.likelihood.at(weights)
-        if not np.isfinite(self.point.values).all():
-            row = int(np.argwhere(~np.isfinite(self.point.values))[0, 1])
-            raise ValueError(f"the function is not finite at its starting weights (init), at row {row} of X")
-        is_mlp, is_linear = isinstance(problem.model.network, MLP), problem.layout.is_linear
-        self.minimiser = LevenbergMarquardt(
-            0 if is_linear else 0.1 if is_mlp else 1e-3, per_weight=not is_mlp
-        )
+        check_finite_start(self.point.values)
+        self.minimiser = minimiser_for(problem.layout)
         self.steps, self.history = 0, list[dict[str, Any]]()
         self._expansion: Expansion | None = None
 
@@ -135,11 +142,16 @@ class Search:
         self.history.append(row)
 
 
+class Stepping(Protocol):
+    problem: Problem
+    steps: int
+
+
 class Settling:
     """Decides when rounds of steps and updates have stopped making progress."""
 
     def __init__(
-        self, search: Search, run: Run, tolerance: float | None, max_steps: int, for_mlp: float
+        self, search: Stepping, run: Run, tolerance: float | None, max_steps: int, for_mlp: float
     ) -> None:
         network = search.problem.model.network
         default = for_mlp if isinstance(network, MLP) else 1e-16 if isinstance(network, Function) else 1e-22

@@ -41,26 +41,42 @@ class Loss(Protocol):
 class LevenbergMarquardt:
     """Holds the damping between steps.
 
-    With `per_weight`, each weight is damped in proportion to its own curvature, which suits parameters
-    in different units. Otherwise all are damped alike, which keeps idle hidden units from leaping.
+    With `per_weight`, each weight is damped in proportion to the greatest curvature that it has had, which
+    suits parameters in different units and keeps one from running off along a plateau; or, given their
+    `typical` sizes, in proportion to its relative change. Otherwise all are damped alike, which keeps idle
+    hidden units from leaping.
     """
 
-    def __init__(self, damping: float = 1e-2, per_weight: bool = False) -> None:
-        self.damping, self.per_weight = max(damping, _LEAST_DAMPING), per_weight
+    def __init__(self, damping: float = 1e-2, per_weight: bool = False, typical: Array | None = None) -> None:
+        self.damping, self.per_weight, self.typical = max(damping, _LEAST_DAMPING), per_weight, typical
+        self._greatest: Array | float = 0.0
+
+    def _sizes(self, curvature: Array) -> Array:
+        if not curvature.any():
+            return np.ones(len(curvature))
+        if not self.per_weight:
+            return np.full(len(curvature), curvature.mean())
+        if self.typical is not None:
+            return np.mean(curvature * self.typical**2) / self.typical**2
+        self._greatest = np.maximum(self._greatest, curvature)
+        return np.maximum(self._greatest, 1e-30 * curvature.max())
 
     def step(self, loss: Loss, penalty: Penalty, point: Point, expansion: Expansion) -> tuple[Point, float]:
         """A better point and the fall in cost, which is zero when rounding leaves nothing to gain."""
         value, charge = loss(point), penalty(point.weights)
         resolution = _ROUNDING * (abs(value) + charge)
-        size = expansion.curvature.diagonal()
-        size = np.maximum(size, 1e-30 * size.max()) if self.per_weight else np.full(len(size), size.mean())
-        if not size.any():
-            size = np.ones(len(size))
+        size = self._sizes(expansion.curvature.diagonal())
         damping, growth = self.damping, 2.0
         while damping < _MOST_DAMPING:
             step = penalty.step(point.weights, expansion.curvature, expansion.descent, damping * size)
-            if step is not None and step.predicted_gain >= -resolution:
-                trial = loss.at(self._accelerated(loss, penalty, point, expansion, step, size))
+            is_downhill = step is not None and step.predicted_gain >= -resolution
+            weights = (
+                self._accelerated(loss, penalty, point, expansion, step, size)
+                if step and is_downhill
+                else None
+            )
+            if step is not None and weights is not None:
+                trial = loss.at(weights)
                 gain = value + charge - loss(trial) - penalty(trial.weights)
                 if step.predicted_gain <= resolution:
                     # The cost cannot tell these points apart, but the gradient can.
@@ -74,13 +90,15 @@ class LevenbergMarquardt:
 
     def _accelerated(
         self, loss: Loss, penalty: Penalty, point: Point, expansion: Expansion, step: Step, size: Array
-    ) -> Array:
+    ) -> Array | None:
         plain = point.weights + step.move
         bend = loss.bend(point, step.move, expansion)
         if bend is None:
             return plain
         correction = np.zeros(len(plain))
         correction[step.free] = -0.5 * step.factor.solve(bend[step.free])
-        if not size @ correction**2 < 0.25 * size @ step.move**2:
-            return plain  # the second-order term is too large to trust
+        if not size @ correction**2 <= 0.25 * size @ step.move**2:
+            # The second-order term is too large to trust. A network can still take the plain step, but a
+            # parametric function might leap to a plateau that it never leaves.
+            return None if self.per_weight else plain
         return penalty.keep_signs(plain, plain + correction)

@@ -3,5 +3,16 @@
 from bayesreg.plots.checks import calibration, residuals
 from bayesreg.plots.curves import bands, partial_dependence
 from bayesreg.plots.inside import history, relevance, weights
+from bayesreg.plots.paths import location_risks, path
 
-__all__ = ["bands", "calibration", "history", "partial_dependence", "relevance", "residuals", "weights"]
+__all__ = [
+    "bands",
+    "calibration",
+    "history",
+    "location_risks",
+    "partial_dependence",
+    "path",
+    "relevance",
+    "residuals",
+    "weights",
+]

@@ -22,15 +22,22 @@ def history(fit: Fit) -> "Figure":
     table = fit.history.set_index("step")
     labels = {
         "training_error": "training MSE (standardised)",
+        "validation_error": "validation MSE (standardised)",
+        "cost": "regularised cost",
         "log_evidence": "log evidence",
         "effective_parameters": "effective parameters",
     }
     shown = [name for name in labels if name in table]
-    figure, grid = panels(len(shown) + 1, sharex=True)
+    alphas = table.filter(regex="^alpha ")
+    alphas_moved = "cost" not in table
+    figure, grid = panels(len(shown) + alphas_moved, sharex=True)
     for axes, name in zip(grid, shown, strict=False):
         axes.plot(table[name], color=LINE)
-        axes.set(xlabel="step", ylabel=labels[name], yscale="log" if name == "training_error" else "linear")
-    alphas = table.filter(regex="^alpha ")
+        axes.set(
+            xlabel="step", ylabel=labels[name], yscale="log" if name.endswith(("error", "cost")) else "linear"
+        )
+    if not alphas_moved:
+        return figure
     for name in alphas:
         grid[-1].plot(alphas[name], label=plain(name.removeprefix("alpha ")))
     grid[-1].set(xlabel="step", ylabel="alpha", yscale="log" if (alphas > 0).any(axis=None) else "linear")
@@ -77,7 +84,7 @@ def weights(fit: Fit) -> "Figure":
     for depth, height in enumerate(heights):
         axes.scatter(np.full(len(height), depth), height, s=60, c="white", edgecolors=POINTS, zorder=3)
     if fit.scaling.axes is None and widths[0] <= 2 * _MOST_LABELS:
-        for name, height in zip(fit.data.input_names, heights[0], strict=True):
+        for name, height in zip(fit.scaling.names(fit.data.input_names), heights[0], strict=True):
             axes.text(-0.06, height, plain(name), ha="right", va="center")
     for name, height in zip(fit.data.output_names, heights[-1], strict=True):
         axes.text(len(chain) + 0.06, height, plain(name), va="center")

@@ -52,14 +52,16 @@ def choose(requested: Any, suits_gpu: bool) -> tuple[Any, ...]:
     return devices
 
 
+def first_present(names: Sequence[str]) -> Any:
+    """The first of these devices that this process has, or else the CPU."""
+    present = {name_of(device): device for device in _local(names[0].partition(":")[0])}
+    return next((present[name] for name in names if name in present), None) or choose(None, False)[0]
+
+
 @contextmanager
 def computing_on(names: Sequence[str]) -> Iterator[None]:
-    """Double precision and no TF32, on the first of these devices that this process has, or else the CPU.
-
-    JAX keeps such settings for each thread.
-    """
-    present = {name_of(device): device for device in _local(names[0].partition(":")[0])}
-    device = next((present[name] for name in names if name in present), None) or choose(None, False)[0]
+    """Double precision and no TF32, on the `first_present`. JAX keeps such settings for each thread."""
+    device = first_present(names)
     # A CPU has no TF32, and asking it for the highest precision turns off its quickest products.
     precision = None if device.platform == "cpu" else "highest"
     with jax.enable_x64(True), jax.default_matmul_precision(precision), jax.default_device(device):

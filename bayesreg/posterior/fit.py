@@ -61,6 +61,10 @@ class Fit:
         The parts of a mixture, best first; empty for any other fit.
     diagnostics : Diagnostics or None
         R-hat, effective sample sizes and stuck chains, from a sampler.
+    pinned : ndarray of bool, or None
+        The weights that pruning has fixed at zero.
+    held_out : ndarray of int, or None
+        The rows that early stopping set aside.
     devices : tuple of str
         Where it was fitted, such as "gpu:0". It predicts on the first, or on the CPU where that is absent.
     """
@@ -89,6 +93,8 @@ class Fit:
     sample_stats: Mapping[str, Array] | None = None
     is_committee: bool = False
     notes: tuple[str, ...] = ()
+    pinned: Array | None = None
+    held_out: Array | None = None
     devices: tuple[str, ...] = ("cpu:0",)
 
     def __repr__(self) -> str:

@@ -74,7 +74,9 @@ def _ard_std(fit: "Fit") -> Array:
             if isinstance(key, int)
         ]
         if alphas:
-            std = member.model.prior.std_for(np.array(alphas)) * (member.scaling.x_gain > 0)
+            std, columns = np.zeros(fit.data.X.shape[1]), member.scaling.columns
+            std[slice(None) if columns is None else columns] = member.model.prior.std_for(np.array(alphas))
+            std *= member.scaling.x_gain > 0
             found.append(std / max(std.max(), 1e-300))
             shares.append(share)
     return np.average(found, axis=0, weights=shares) if found else np.full(fit.data.X.shape[1], np.nan)

@@ -33,14 +33,14 @@ def summarize(fit: "Fit") -> Summary:
     facts = {
         "method": f"{type(fit.method).__name__}, {fit.seconds:.2f} s on {', '.join(fit.devices)}",
         "data": f"{rows} rows, {inputs} input{'s' * (inputs > 1)}",
-        "leading member" if fit.members else "model": describe(fit.model),
+        "leading member" if fit.members else "model": describe(fit.model) + fit.scaling.describe(),
         "converged": f"{'yes' if fit.converged else 'NO'}: {fit.stop_reason}",
         "noise deviation": ", ".join(f"{value:.4g}" for value in np.atleast_1d(np.median(noise, axis=0))),
     }
     if fit.log_evidence is not None:
         facts["log evidence"] = f"{fit.log_evidence:.2f}"
     if fit.effective_parameters is not None and fit.layout is not None:
-        among = "on average" if fit.is_committee else f"of {fit.layout.size} weights"
+        among = "on average" if fit.is_committee else f"of {_weight_count(fit)} weights"
         facts["effective parameters"] = f"{fit.effective_parameters:.1f} {among}"
     sections = ["\n".join(f"{name:<21} {text}" for name, text in facts.items())]
     if fit.members:
@@ -55,6 +55,11 @@ def summarize(fit: "Fit") -> Summary:
     if fit.diagnostics is not None:
         sections.append(f"{_text(fit.diagnostics.table)}\n{fit.diagnostics.divergences} divergences")
     return Summary("\n\n".join([*sections, *fit.notes, *_size_advice(fit)]))
+
+
+def _weight_count(fit: "Fit") -> int:
+    assert fit.layout is not None
+    return fit.layout.size - (0 if fit.pinned is None else int(fit.pinned.sum()))
 
 
 def _text(table: pd.DataFrame) -> str:
@@ -77,7 +82,7 @@ def _members(fit: "Fit") -> pd.DataFrame:
 def _size_advice(fit: "Fit") -> list[str]:
     if fit.layout is None or fit.effective_parameters is None or not isinstance(fit.layout.network, MLP):
         return []
-    if fit.is_committee or fit.effective_parameters < _CROWDED * fit.layout.size:
+    if fit.is_committee or fit.pinned is not None or fit.effective_parameters < _CROWDED * fit.layout.size:
         return []
     return [
         f"The data determine {fit.effective_parameters:.0f} of the {fit.layout.size} weights, "

@@ -81,6 +81,7 @@ class Committee:
             np.array(shares),
             stop_reason=reason + "; the time budget cut the search short" * was_rushed,
             notes=_notes(weights, chosen, int(outliers.sum())),
+            method=self,
             is_committee=True,
             effective_parameters=float(
                 np.average([fit.effective_parameters for fit in fits], weights=shares)

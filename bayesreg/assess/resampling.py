@@ -1,0 +1,164 @@
+"""Errors on rows that a fit has not seen: validation, cross-validation, bias and variance."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from bayesreg.data.dataset import Dataset
+from bayesreg.data.options import check_count, check_instance
+from bayesreg.data.tables import Array
+from bayesreg.inference.method import Optimizing
+from bayesreg.inference.refitting import refit, working_on
+from bayesreg.posterior.fit import Fit
+
+
+def validation_error(fit: Fit, validation: Any) -> float:
+    """The mean squared error on a pair (X, y)."""
+    data = fit.data.new_rows("validation", validation)
+    return float(np.mean((fit.predict(data.X).mean - data.shaped_like_y(data.y)) ** 2))
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """`error` is the mean squared error over all held-out rows, and `converged` holds for every fold.
+
+    `predictions` has the shape of y, with NaN for a row that no fold held out.
+    """
+
+    error: float
+    predictions: Array
+    converged: bool
+
+
+def cross_validate(fit: Fit, folds: Any = 10, *, seed: int = 0, progress: bool = True) -> CrossValidation:
+    """Fit again without each fold in turn, by the same method but from a fresh start.
+
+    Parameters
+    ----------
+    fit : Fit
+        Of any kind. Its standardisation, and the mask of a pruned network, are kept.
+    folds : int, "loo" or a scikit-learn splitter
+        A number of folds of shuffled rows, or one for each row. For rows in time order or in groups, give
+        a splitter, or a list of its (training, test) rows. A weighted row is left out whole.
+    """
+    check_instance("fit", fit, Fit, "the result of bayesreg.fit")
+    data, splits = fit.data, _splits(fit.data, folds, seed)
+    predictions, squares, weight = np.full(data.y.shape, np.nan), 0.0, 0.0
+
+    def task(number: int) -> tuple[Dataset, Array]:
+        training, test = splits[number]
+        # Zero weights keep the shapes, so nothing is compiled again.
+        is_used = (
+            ~np.isin(np.arange(len(data.X)), test)
+            if training is None
+            else np.isin(np.arange(len(data.X)), training)
+        )
+        return replace(data, row_weights=data.row_weights * is_used), data.X[test]
+
+    results = _refit_and_predict(fit, task, len(splits), seed, progress)
+    for (_, test), (mean, _) in zip(splits, results, strict=True):
+        predictions[test] = mean
+        squares += data.row_weights[test] @ np.mean((mean - data.y[test]) ** 2, axis=1)
+        weight += data.row_weights[test].sum()
+    return CrossValidation(
+        float(squares / weight), data.shaped_like_y(predictions), all(ok for _, ok in results)
+    )
+
+
+def _splits(data: Dataset, folds: Any, seed: int) -> list[tuple[Array | None, Array]]:
+    """Training and test rows. None stands for all the other rows, which keeps leave-one-out small."""
+    counted = np.flatnonzero(data.row_weights)
+    if isinstance(folds, Integral) or (isinstance(folds, str) and folds == "loo"):
+        count = len(counted) if folds == "loo" else folds
+        check_count("folds", count, 2)
+        if int(count) > len(counted):
+            raise ValueError(f"folds is {count}, but there are only {len(counted)} rows")
+        return [
+            (None, test)
+            for test in np.array_split(np.random.default_rng(seed).permutation(counted), int(count))
+        ]
+    if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable)):
+        raise TypeError(f'folds must be a number, "loo", a splitter or a list of splits, not {folds!r}')
+    rows = np.arange(len(data.X))
+    splits = [
+        (rows[a], rows[b]) for a, b in (folds.split(data.X, data.y) if hasattr(folds, "split") else folds)
+    ]
+    for training, test in splits:
+        if np.intersect1d(training, test).size or not (data.row_weights[training].any() and len(test)):
+            raise ValueError("each of folds must have training rows, and test rows that are not among them")
+    if not splits:
+        raise ValueError("folds is empty")
+    return list(splits)
+
+
+def _refit_and_predict(
+    fit: Fit, task: Any, count: int, seed: int, progress: bool
+) -> list[tuple[Array, bool]]:
+    """`task(number)` gives the training data and the rows to predict."""
+    with working_on(fit, seed, progress=progress) as run, run.bar("refitting", " fits", count) as bar:
+        run.progress = False
+
+        def predict(number: int) -> tuple[Array, bool]:
+            data, X = task(number)
+            again = replace(refit(fit, data, run), devices=fit.devices)
+            bar.update()
+            return again.predict(X).mean.reshape(len(X), -1), again.converged
+
+        if not isinstance(fit.method, Optimizing):  # these use every core themselves
+            return [predict(number) for number in range(count)]
+        return run.map(predict, range(count))
+
+
+@dataclass(frozen=True)
+class BiasVariance:
+    """Means over the rows; `error` is the sum of the other two."""
+
+    squared_bias: float
+    variance: float
+    error: float
+
+
+def bias_variance(
+    fit: Fit,
+    X: Any,
+    truth: Any,
+    training_sets: int | Sequence[Any] = 30,
+    *,
+    seed: int = 0,
+    progress: bool = True,
+) -> BiasVariance:
+    """Split the error at X into that of the average fit, and the fits' scatter about that average.
+
+    Parameters
+    ----------
+    truth : array
+        The true function at X. If these are noisy targets, `squared_bias` includes the noise's variance.
+    training_sets : int or a list of (X, y)
+        A number of bootstrap resamples of the fit's data, or fresh training sets.
+    """
+    check_instance("fit", fit, Fit, "the result of bayesreg.fit")
+    data, test = fit.data, fit.data.new_rows("X and truth", (X, truth))
+    fresh = (
+        [data.new_rows("training_sets", pair) for pair in training_sets]
+        if isinstance(training_sets, Iterable)
+        else []
+    )
+    count = len(fresh) if isinstance(training_sets, Iterable) else training_sets
+    check_count("training_sets", count, 2)
+
+    def task(number: int) -> tuple[Dataset, Array]:
+        if fresh:
+            return fresh[number], test.X
+        total = data.row_weights.sum()
+        counts = np.random.default_rng([seed, number]).multinomial(round(total), data.row_weights / total)
+        return replace(data, row_weights=counts.astype(float)), test.X
+
+    means = np.array([mean for mean, _ in _refit_and_predict(fit, task, count, seed, progress)])
+    squared_bias, variance = (
+        float(np.mean((means.mean(axis=0) - test.y) ** 2)),
+        float(means.var(axis=0).mean()),
+    )
+    return BiasVariance(squared_bias, variance, squared_bias + variance)
