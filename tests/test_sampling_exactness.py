@@ -27,7 +27,7 @@ def test_simulation_based_calibration(prior, noise):
         br.Model(br.MLP(34)),
         br.Model(
             br.MLP((3, 3)),
-            br.priors.Laplace("input"),
+            br.priors.Laplace("input", br.priors.Gamma(8.0, 8.0)),
             br.noise.Heteroscedastic(br.noise.StudentT(), br.Linear()),
         ),
     ],

@@ -17,7 +17,7 @@ from bayesreg.data.scaling import Scaling
 from bayesreg.inference.method import Method
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.results import bounds_touched, estimates
-from bayesreg.inference.run import Run
+from bayesreg.inference.run import Run, cores
 from bayesreg.inference.sampling import programs, starts
 from bayesreg.inference.sampling.checkpoint import Checkpoint
 from bayesreg.inference.sampling.placement import Threads, Vectorised
@@ -36,6 +36,7 @@ _DIAGNOSED_ROWS = 128
 _CPU_CHAINS, _GPU_CHAINS = 4, 256
 # Rows x weights x chains: the least that keeps a GPU busy, and the most that fits in a small one's memory.
 _GPU_WORK = (1e7, 1e9)
+_SECONDS_PER_TERM, _LEAST_TRANSITIONS = 1e-9, 64  # a CPU's cost of a gradient, for each row and weight
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,10 @@ class Sampling(Method):
             run = run.until(DEFAULT_SECONDS)
         on_gpu = run.devices[0].platform != "cpu"
         chains, (kernel, length) = self._chains(len(data.X) * weights, on_gpu), self._kernel()
+        if not on_gpu and run.budget < np.inf:
+            # A trajectory cannot be cut short, so on large data it must be short enough to keep the budget.
+            step_seconds = _SECONDS_PER_TERM * len(data.X) * weights * chains * self.temperatures / cores()
+            kernel = kernel.within(max(run.budget / (_LEAST_TRANSITIONS * step_seconds), 16))
         least = 0.1 / max(data.row_weights.sum(), 1)  # a tenth of a row leaves little but the prior
         ladder = Ladder(self.temperatures, least) if self.temperatures > 1 else None
         plan = Plan(chains, self.warmup, self.draws, kernel, self.target_accept, length, ladder)
@@ -259,7 +264,7 @@ class HMC(Sampling):
     Parameters
     ----------
     trajectory_length : float, optional
-        The mean length, in deviations of the metric. By default warm-up sets it between 2 and 4.
+        The mean length, in deviations of the metric. By default warm-up sets it between 1.5 and 4.
     max_steps : int
         The most leapfrog steps in one draw.
     """

@@ -11,7 +11,7 @@ from bayesreg.inference.sampling.metric import Metric
 from bayesreg.inference.sampling.placement import pick, stack
 from bayesreg.inference.sampling.transition import Rung
 
-_LENGTHS = (2.0, 4.0)
+_LENGTHS = (1.5, 4.0)
 
 
 @dataclass
@@ -82,9 +82,9 @@ class State:
 
 
 def _length(rung: Rung, positions: Array) -> Array:
-    """About a quarter of a swing across the posterior. The predictions gain nothing from more than four."""
+    """A quarter of a swing: half of one would only mirror each draw. Predictions gain nothing past four."""
     spread = np.sqrt(rung.inverse_metric(positions).var(axis=1).mean())
-    return np.clip(1.8 * spread, *_LENGTHS)
+    return np.clip(1.5 * spread, *_LENGTHS)
 
 
 def _step_shift(old_inverse: Metric, new: Metric, gradients: Array) -> float:

@@ -1,6 +1,7 @@
 """One exact transition: NumPyro's kernel, a correction for single precision, and moves of the scales."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +23,10 @@ class Kernel:
     algorithm: str
     limit: int
     single: bool = False
+
+    def within(self, steps: float) -> "Kernel":
+        depth = int(math.log2(steps))  # whole powers of two, so that few kernels are ever compiled
+        return replace(self, limit=min(self.limit, depth if self.algorithm == "NUTS" else 2**depth))
 
 
 class Scales(NamedTuple):
@@ -89,7 +94,8 @@ def transition(
         return target.potential(guide, given, rung.metric(z))
 
     step_size *= 0.6 + 0.8 * jitter[0]
-    steps = jnp.ceil(jnp.minimum(rung.length / step_size, kernel.limit / 1.5) * (0.5 + jitter[1]))
+    steps = jnp.minimum(rung.length / step_size, kernel.limit / 1.5) * (0.5 + jitter[1])
+    steps = jnp.maximum(jnp.round(steps), 1)
     # Without some far shorter steps, chains would all keep out of tightly curved places, and agree wrongly.
     step_size *= _LEAST_STEP ** jnp.maximum(1 - jitter[2] / _SHARE_OF_SHORT_STEPS, 0)
     z = rung.inverse_metric(position)
