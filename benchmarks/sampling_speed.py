@@ -1,6 +1,7 @@
 """Effective samples of f per second, compilation and warm-up included, at equal wall time."""
 
 import json
+import os
 from itertools import product
 from pathlib import Path
 
@@ -67,6 +68,7 @@ def main():
     arguments.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
     arguments.add_argument("--samplers", nargs="+", default=["HMC", *PEERS], choices=OURS + PEERS)
     arguments.add_argument("--log", type=Path, help="a file of finished runs, which are not run again")
+    arguments.add_argument("--peer-flags", default="", help="XLA_FLAGS for the peers alone")
     options = arguments.parse_args()
     logged = options.log.read_text().splitlines() if options.log and options.log.exists() else []
     rows = [json.loads(line) for line in logged]
@@ -77,6 +79,7 @@ def main():
         iterations = (
             int(earlier[-1]["iterations"] * options.seconds / earlier[-1]["seconds"]) if earlier else 0
         )
+        os.environ["XLA_FLAGS"] = options.peer_flags * (sampler in PEERS)
         raw = load_split(options.data, CASES[case][0], 0)
         row, _ = measure(raw, CASES[case][1:], sampler, options.seconds, seed, iterations=iterations)
         rows.append({"case": case, "sampler": sampler, "seed": seed, **row})

@@ -110,6 +110,7 @@ def test_too_few_draws_are_not_called_converged():
 def test_a_stuck_chain_is_named(rng):
     log_likelihood = rng.normal(size=(4, 200))
     log_likelihood[2] -= 30
-    diagnostics = Diagnostics.of(rng.normal(size=(4, 200, 5)), log_likelihood, {}, 0, 800)
-    assert diagnostics.stuck_chains == (2,)
+    acceptance = np.full((4, 200), 0.8) * [[1], [1], [1], [0.1]]
+    diagnostics = Diagnostics.of(rng.normal(size=(4, 200, 5)), log_likelihood, {}, acceptance, 0, 800)
+    assert diagnostics.stuck_chains == (2, 3)
     assert "chain 2" in diagnostics.problems()[0]

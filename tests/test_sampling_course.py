@@ -1,5 +1,6 @@
 """When sampling stops, how it mends faults, and how it resumes."""
 
+import shutil
 import subprocess
 import sys
 import time
@@ -131,3 +132,14 @@ def test_a_checkpoint_of_another_run_is_refused_and_left_alone(tmp_path):
     block.write_bytes(block.read_bytes()[:200])
     with pytest.raises(ValueError, match=f"{block.name} is missing or damaged"):
         br.fit(X, y, MODEL, method)
+
+
+def test_a_checkpoint_in_format_1_resumes(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "saved" / "checkpoint-1", tmp_path / "run")
+    saved = np.hstack([np.load(file)["sites/weights"] for file in sorted(folder.glob("*block*"))])
+    method = br.HMC(chains=2, warmup=20, draws=30, checkpoint=folder)
+    resumed = weights(
+        br.fit([1, 2, 3, 4, 5], [1, 3, 2, 5, 4], br.Model(br.MLP(2), noise=MODEL.noise), method)
+    )
+    assert (saved.shape[1], resumed.shape[1]) == (10, 30)
+    np.testing.assert_array_equal(resumed[:, :10], saved)

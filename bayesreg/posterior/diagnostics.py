@@ -56,7 +56,13 @@ class Diagnostics:
 
     @classmethod
     def of(
-        cls, f: Array, log_likelihood: Array, others: dict[str, Array], divergences: int, transitions: int
+        cls,
+        f: Array,
+        log_likelihood: Array,
+        others: dict[str, Array],
+        acceptance: Array,
+        divergences: int,
+        transitions: int,
     ) -> "Diagnostics":
         """Arrays are (chain, draw, ...)."""
         r_hat, ess = r_hat_and_ess(f)
@@ -69,7 +75,7 @@ class Diagnostics:
             if not np.isnan(r_hat).all():
                 rows[name] = (r_hat.max(), ess.min())
         table = pd.DataFrame.from_dict(rows, orient="index", columns=["r_hat", "ess"])
-        return cls(table, divergences, transitions, stuck_chains(log_likelihood))
+        return cls(table, divergences, transitions, stuck_chains(log_likelihood, acceptance))
 
     def problems(self) -> list[str]:
         """Why the draws cannot be trusted; empty if they can."""
@@ -93,12 +99,12 @@ class Diagnostics:
         return not self.problems() and r_hat.max() <= MOST_R_HAT and r_hat["f (median)"] <= MOST_MEDIAN_R_HAT
 
 
-def stuck_chains(log_likelihood: Array) -> tuple[int, ...]:
+def stuck_chains(log_likelihood: Array, acceptance: Array) -> tuple[int, ...]:
     """Chains that hardly move, or that fit far worse than the best ones."""
     level, spread = log_likelihood.mean(axis=1), log_likelihood.std(axis=1)
     if log_likelihood.shape[1] < 20:
         return ()
-    frozen = np.mean(np.diff(log_likelihood, axis=1) != 0, axis=1) < 0.1
+    frozen = acceptance.mean(axis=1) < 0.2
     return tuple(
         np.flatnonzero(
             frozen | (level < np.quantile(level, 0.75, method="higher") - 4 * np.median(spread))

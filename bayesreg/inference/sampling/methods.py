@@ -8,7 +8,6 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from bayesreg.data.dataset import Dataset
@@ -114,16 +113,16 @@ class Sampling(Method):
             run = run.until(DEFAULT_SECONDS)
         on_gpu = run.devices[0].platform != "cpu"
         chains, (kernel, length) = self._chains(len(data.X) * weights, on_gpu), self._kernel()
-        if not on_gpu and run.budget < np.inf:
+        is_sharded = len(run.devices) > 1 or (self.row_shards or 1) > 1
+        if self.vectorize is False and is_sharded:
+            raise ValueError("several devices need vectorised chains; leave out vectorize=False")
+        if not (on_gpu or is_sharded) and run.budget < np.inf:
             # A trajectory cannot be cut short, so on large data it must be short enough to keep the budget.
             step_seconds = _SECONDS_PER_TERM * len(data.X) * weights * chains * self.temperatures / cores()
             kernel = kernel.within(max(run.budget / (_LEAST_TRANSITIONS * step_seconds), 16))
         least = 0.1 / max(data.row_weights.sum(), 1)  # a tenth of a row leaves little but the prior
         ladder = Ladder(self.temperatures, least) if self.temperatures > 1 else None
         plan = Plan(chains, self.warmup, self.draws, kernel, self.target_accept, length, ladder)
-        is_sharded = len(run.devices) > 1 or (self.row_shards or 1) > 1
-        if self.vectorize is False and is_sharded:
-            raise ValueError("several devices need vectorised chains; leave out vectorize=False")
         if self.vectorize or (self.vectorize is None and (on_gpu or is_sharded)):
             return plan, Vectorised.over(run.devices, chains, self.row_shards), run
         return plan, Threads(run), run
@@ -131,7 +130,7 @@ class Sampling(Method):
     def fit(self, problem: Problem, run: Run) -> Fit:
         plan, place, run = self.plan(problem.data, problem.layout.size, run)
         setup = starts.from_evidence(problem, superchain_count(plan.chains), run, self.collapse)
-        sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, plan, run))
+        sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, problem.data, plan, run))
 
         def posterior_of(sites: dict[str, Any]) -> tuple[NetworkDraws, list[str]]:
             hyperparameters = [name for name in sites if name.endswith(("precision", "noise_df"))]
@@ -155,7 +154,7 @@ class Sampling(Method):
     ) -> Fit:
         plan, place, run = self.plan(data, target.size, run)
         setup = programs.from_random_points(target, inputs, superchain_count(plan.chains), run)
-        sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, plan, run))
+        sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, data, plan, run))
         latent = tuple(name for name, _ in target.latent)
 
         def posterior_of(sites: dict[str, Any]) -> tuple[ProgramDraws, list[str]]:
@@ -166,16 +165,14 @@ class Sampling(Method):
         report = self._sample(sampler, data, posterior_of)
         return Fit(**report, model=program, data=data, scaling=Scaling.identity(data))
 
-    def _checkpoint(self, setup: starts.Setup, plan: Plan, run: Run) -> Checkpoint | None:
+    def _checkpoint(self, setup: starts.Setup, data: Dataset, plan: Plan, run: Run) -> Checkpoint | None:
         if self.checkpoint is None:
             return None
         # A model may be any code, so it is told by its density at one point.
         probe = np.random.default_rng(0).uniform(-0.5, 0.5, setup.target.size)
         density = np.nan_to_num(potential_and_gradient(setup.target, setup.inputs, probe)[0])
         identity = {
-            "data": hashlib.sha256(
-                b"".join(part.tobytes() for part in jax.tree.leaves(setup.inputs))
-            ).hexdigest(),
+            "data": hashlib.sha256(np.column_stack([data.X, data.y, data.row_weights]).tobytes()).hexdigest(),
             "model": f"{setup.target.latent} {setup.noise}",
             "model's density": float(density),
             "seed": int(run.seed),
@@ -201,6 +198,7 @@ class Sampling(Method):
                     posterior.draws(posterior.shape, np.random.default_rng(0)).function(probe),
                     records["log_likelihood"][..., 0],
                     {name: records["sites"][name] for name in names},
+                    records["stats"]["acceptance_rate"],
                     progress.divergences,
                     progress.done * posterior.shape[0],
                 )
@@ -220,11 +218,12 @@ class Sampling(Method):
 
     def _reason(self, diagnostics: Diagnostics, chains: int, draws: int) -> str:
         problems, reason = diagnostics.problems(), f"{chains} chains of {draws} draws"
-        if draws < self.draws if self.draws else problems:
+        is_cut_short = draws < self.draws if self.draws else bool(problems)
+        if is_cut_short:
             reason += ", cut short by the time budget,"
         if not problems:
             return f"{reason} agree"
-        advice = "Take more draws" if draws == self.draws else "Raise time_budget"
+        advice = "Raise time_budget" if is_cut_short else "Take more draws"
         return f"{reason} do not pass: {'; '.join(problems)}. {advice}"
 
 

@@ -106,12 +106,12 @@ class Sampler:
                     power=ladder.respaced(state.rungs.power, np.vstack(settled))
                 )
             if state.progress.stage > 0:
-                self._restart_stuck(settled[..., 0])
+                self._restart_stuck(pick(window, np.s_[:, -settled.shape[1] :]))
 
-    def _restart_stuck(self, log_likelihood: Any) -> bool:
-        stuck = stuck_chains(log_likelihood)
+    def _restart_stuck(self, records: Records) -> bool:
+        stuck = stuck_chains(records["log_likelihood"][..., 0], records["stats"]["acceptance_rate"])
         # Where most chains are apart from the best, copying it would only hide that there are many modes.
-        if not 0 < len(stuck) <= len(log_likelihood) // 2:
+        if not 0 < len(stuck) <= self._plan.chains // 2:
             return False
         self.state.restart(stuck, len(self._setup.starts))
         return True
@@ -130,7 +130,9 @@ class Sampler:
                 return False
             if plan.draws is None:
                 self._thin()
-            if progress.done >= plan.draws if plan.draws else self._place.agreed(are_enough(self._records())):
+                if self._place.agreed(are_enough(self._records())):
+                    return True
+            elif progress.done >= plan.draws:
                 return True
             goal += goal // 2
 
@@ -141,8 +143,7 @@ class Sampler:
         if not can_warm_up or self._now() > self._run.budget / 2:
             return False
         share = progress.divergences / (progress.done * self._plan.chains)
-        log_likelihood = np.concatenate([block["log_likelihood"][..., 0] for block in state.blocks], axis=1)
-        is_restarted = self._restart_stuck(log_likelihood)
+        is_restarted = self._restart_stuck(self._records(("log_likelihood", "stats")))
         if share > MOST_DIVERGENT:
             progress.target_accept += (1 - progress.target_accept) / 2
             progress.interventions.append(
@@ -162,8 +163,9 @@ class Sampler:
             state.blocks = [pick(self._records(), np.s_[:, ::2])]
             state.progress.thinning *= 2
 
-    def _records(self) -> Records:
-        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *self.state.blocks)
+    def _records(self, names: tuple[str, ...] = ()) -> Records:
+        blocks = [{name: block[name] for name in names or block} for block in self.state.blocks]
+        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *blocks)
 
     def _fill(self, goal: int, until: float, least: int) -> None:
         """Run blocks until this stage has `goal` transitions, or its time is over and it has `least`."""
@@ -185,7 +187,9 @@ class Sampler:
             name: records.pop(name)[:_TUNING_CHAINS].copy() for name in ("z", "gradient", "rounding")
         }
         if progress.stage < _SAMPLING:
-            self.state.blocks.append(for_tuning | {"log_likelihood": records["log_likelihood"].copy()})
+            self.state.blocks.append(
+                for_tuning | {name: records[name] for name in ("log_likelihood", "stats")}
+            )
         else:
             progress.divergences += int(records["stats"]["diverging"].sum())
             kept = np.s_[:, -progress.done % progress.thinning :: progress.thinning]
