@@ -73,7 +73,7 @@ def test_a_badly_started_chain_is_restarted_unless_most_are(bad_starts, monkeypa
 
 def test_divergences_are_met_by_tuning_again():
     fit = br.fit(X, y, MODEL, br.HMC(warmup=100, draws=400, target_accept=0.2))
-    assert "tuned again" in fit.diagnostics.interventions[-1]
+    assert "tuned again" in " ".join(fit.diagnostics.interventions)
     assert fit.diagnostics.divergences <= 0.02 * fit.diagnostics.transitions
     assert weights(fit).shape[:2] == (4, 400)
 

@@ -99,11 +99,10 @@ def _refit_and_predict(
 ) -> list[tuple[Array, bool]]:
     """`task(number)` gives the training data and the rows to predict."""
     with working_on(fit, seed, progress=progress) as run, run.bar("refitting", " fits", count) as bar:
-        run.progress = False
 
         def predict(number: int) -> tuple[Array, bool]:
             data, X = task(number)
-            again = replace(refit(fit, data, run), devices=fit.devices)
+            again = replace(refit(fit, data, run.afresh()), devices=fit.devices)
             bar.update()
             return again.predict(X).mean.reshape(len(X), -1), again.converged
 

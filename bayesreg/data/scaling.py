@@ -105,7 +105,7 @@ class Scaling:
         """A clause for what is done to the inputs beyond standardising them."""
         if self.axes is not None:
             return f", on {self.axes.shape[1]} principal components"
-        if self.columns is not None:
+        if self.columns is not None and len(self.columns) < len(self.x_gain):
             return f", on {len(self.columns)} of the inputs"
         return "" if self.warp is None else ", on unskewed inputs"
 

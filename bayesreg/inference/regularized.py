@@ -125,10 +125,8 @@ class Regularized(Optimizing):
         self, problem: Problem, stopping: EarlyStopping, run: Run, on_step: Callable[[], Any]
     ) -> Fit:
         training, held_out, rows = stopping.split(problem, run.rng(2**23))
-        cost, judge = (
-            self.cost(training),
-            replace(self.cost(replace(problem, data=held_out)), smoothing=Smoothing()),
-        )
+        cost = self.cost(training)
+        judge = Cost(replace(problem, data=held_out), cost.strengths)
         start = self.starting_weights(training, run.rng(0))[cost.free]
         descent = Descent(
             cost, start, lambda whole: judge.training_error(whole[cost.free]), stopping.patience, on_step

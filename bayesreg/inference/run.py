@@ -44,6 +44,12 @@ class Run:
         """The same run, for a stage that must end within this share of the budget."""
         return self.until(share * self.budget)
 
+    def afresh(self) -> "Run":
+        """The same run without a bar, and with its clock at zero, for one of several fits."""
+        other = copy.copy(self)
+        other.progress, other._started = False, time.perf_counter()
+        return other
+
     def until(self, seconds: float) -> "Run":
         stage = copy.copy(self)
         stage.budget = seconds

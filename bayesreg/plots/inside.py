@@ -30,7 +30,7 @@ def history(fit: Fit) -> "Figure":
     shown = [name for name in labels if name in table]
     alphas = table.filter(regex="^alpha ")
     alphas_moved = "cost" not in table
-    figure, grid = panels(len(shown) + alphas_moved, sharex=True)
+    figure, grid = panels(len(shown) + alphas_moved)
     for axes, name in zip(grid, shown, strict=False):
         axes.plot(table[name], color=LINE)
         axes.set(

@@ -8,7 +8,7 @@ import pandas as pd
 from bayesreg.data.tables import Array
 
 MOST_R_HAT, MOST_MEDIAN_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.05, 1.01, 100, 0.02
-_MANY_CHAINS = 32
+_MANY_CHAINS, _LEAST_TO_JUDGE = 32, 20
 
 
 class ConvergenceWarning(UserWarning):
@@ -75,7 +75,8 @@ class Diagnostics:
             if not np.isnan(r_hat).all():
                 rows[name] = (r_hat.max(), ess.min())
         table = pd.DataFrame.from_dict(rows, orient="index", columns=["r_hat", "ess"])
-        return cls(table, divergences, transitions, stuck_chains(log_likelihood, acceptance))
+        stuck = frozen_chains(acceptance) | lagging_chains(log_likelihood)
+        return cls(table, divergences, transitions, tuple(sorted(stuck)))
 
     def problems(self) -> list[str]:
         """Why the draws cannot be trusted; empty if they can."""
@@ -99,14 +100,14 @@ class Diagnostics:
         return not self.problems() and r_hat.max() <= MOST_R_HAT and r_hat["f (median)"] <= MOST_MEDIAN_R_HAT
 
 
-def stuck_chains(log_likelihood: Array, acceptance: Array) -> tuple[int, ...]:
-    """Chains that hardly move, or that fit far worse than the best ones."""
-    level, spread = log_likelihood.mean(axis=1), log_likelihood.std(axis=1)
-    if log_likelihood.shape[1] < 20:
-        return ()
-    frozen = acceptance.mean(axis=1) < 0.2
-    return tuple(
-        np.flatnonzero(
-            frozen | (level < np.quantile(level, 0.75, method="higher") - 4 * np.median(spread))
-        ).tolist()
-    )
+def frozen_chains(acceptance: Array) -> set[int]:
+    """Those that hardly move."""
+    is_long = acceptance.shape[1] >= _LEAST_TO_JUDGE
+    return set(np.flatnonzero(is_long & (acceptance.mean(axis=1) < 0.2)).tolist())
+
+
+def lagging_chains(log_likelihood: Array) -> set[int]:
+    """Those that fit far worse than the best ones."""
+    level, is_long = log_likelihood.mean(axis=1), log_likelihood.shape[1] >= _LEAST_TO_JUDGE
+    least = np.quantile(level, 0.75, method="higher") - 4 * np.median(log_likelihood.std(axis=1))
+    return set(np.flatnonzero(is_long & (level < least)).tolist())

@@ -4,7 +4,7 @@ import hashlib
 import os
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,18 +20,18 @@ from bayesreg.inference.run import Run, cores
 from bayesreg.inference.sampling import programs, starts
 from bayesreg.inference.sampling.checkpoint import Checkpoint
 from bayesreg.inference.sampling.placement import Threads, Vectorised
-from bayesreg.inference.sampling.sampler import Plan, Records, Sampler
+from bayesreg.inference.sampling.report import sample_and_report
+from bayesreg.inference.sampling.sampler import Plan, Sampler
 from bayesreg.inference.sampling.targets import Inputs, Target, potential_and_gradient
 from bayesreg.inference.sampling.tempering import Ladder
 from bayesreg.inference.sampling.transition import Kernel
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
-from bayesreg.posterior.diagnostics import Diagnostics, superchain_count
+from bayesreg.posterior.diagnostics import superchain_count
 from bayesreg.posterior.fit import Fit
-from bayesreg.posterior.sampled import NetworkDraws, ProgramDraws, SampledPosterior
+from bayesreg.posterior.sampled import NetworkDraws, ProgramDraws
 
 DEFAULT_SECONDS = 300.0
-_DIAGNOSED_ROWS = 128
 _CPU_CHAINS, _GPU_CHAINS = 4, 256
 # Rows x weights x chains: the least that keeps a GPU busy, and the most that fits in a small one's memory.
 _GPU_WORK = (1e7, 1e9)
@@ -136,7 +136,7 @@ class Sampling(Method):
             hyperparameters = [name for name in sites if name.endswith(("precision", "noise_df"))]
             return NetworkDraws(sites, problem.layout, problem.model.noise, problem.scaling), hyperparameters
 
-        report = self._sample(sampler, problem.data, posterior_of)
+        report = sample_and_report(sampler, problem.data, posterior_of)
         posterior, names = report["posterior"], ("weight_precision", "noise_precision")
         weights = posterior.weights.mean(axis=0)
         if isinstance(problem.model.network, MLP):  # units swap places and signs, so their mean is no network
@@ -147,7 +147,7 @@ class Sampling(Method):
             problem, *(posterior.pooled[name].max(axis=0) for name in names)
         )
         medians = (np.median(posterior.pooled[name], axis=0) for name in names)
-        return Fit(**report, **estimates(problem, weights, *medians))
+        return Fit(method=self, **report, **estimates(problem, weights, *medians))
 
     def fit_program(
         self, program: Callable[..., Any], target: Target, inputs: Inputs, data: Dataset, run: Run
@@ -162,8 +162,8 @@ class Sampling(Method):
             scalars = [name for name in latent if sites[name][0, 0].size == 1]
             return ProgramDraws(sites, program, latent, data), scalars
 
-        report = self._sample(sampler, data, posterior_of)
-        return Fit(**report, model=program, data=data, scaling=Scaling.identity(data))
+        report = sample_and_report(sampler, data, posterior_of)
+        return Fit(method=self, **report, model=program, data=data, scaling=Scaling.identity(data))
 
     def _checkpoint(self, setup: starts.Setup, data: Dataset, plan: Plan, run: Run) -> Checkpoint | None:
         if self.checkpoint is None:
@@ -179,65 +179,6 @@ class Sampling(Method):
             "sampler": f"{plan.kernel.algorithm} {plan.chains} {plan.warmup} {self.temperatures}",
         }
         return Checkpoint(self.checkpoint, identity)
-
-    def _sample(
-        self,
-        sampler: Sampler,
-        data: Dataset,
-        posterior_of: Callable[[dict[str, Any]], tuple[SampledPosterior, list[str]]],
-    ) -> dict[str, Any]:
-        """The fields of a `Fit`. `posterior_of` also names the sites on which chains must agree."""
-        counted = np.flatnonzero(data.row_weights)
-        probe = data.X[counted[:: -(-len(counted) // _DIAGNOSED_ROWS)]]
-        latest: dict[int, Diagnostics] = {}
-
-        def diagnose(records: Records) -> Diagnostics:
-            progress, (posterior, names) = sampler.state.progress, posterior_of(records["sites"])
-            if progress.iteration not in latest:
-                latest[progress.iteration] = Diagnostics.of(
-                    posterior.draws(posterior.shape, np.random.default_rng(0)).function(probe),
-                    records["log_likelihood"][..., 0],
-                    {name: records["sites"][name] for name in names},
-                    records["stats"]["acceptance_rate"],
-                    progress.divergences,
-                    progress.done * posterior.shape[0],
-                )
-            return replace(latest[progress.iteration], interventions=tuple(progress.interventions))
-
-        records = sampler.sample(lambda records: diagnose(records).pass_clearly())
-        diagnostics, posterior = diagnose(records), posterior_of(records["sites"])[0]
-        return {
-            "method": self,
-            "posterior": posterior,
-            "converged": not diagnostics.problems(),
-            "stop_reason": self._reason(diagnostics, *posterior.shape),
-            "diagnostics": diagnostics,
-            "sample_stats": records["stats"],
-            "notes": _notes(sampler, records),
-        }
-
-    def _reason(self, diagnostics: Diagnostics, chains: int, draws: int) -> str:
-        problems, reason = diagnostics.problems(), f"{chains} chains of {draws} draws"
-        is_cut_short = draws < self.draws if self.draws else bool(problems)
-        if is_cut_short:
-            reason += ", cut short by the time budget,"
-        if not problems:
-            return f"{reason} agree"
-        advice = "Raise time_budget" if is_cut_short else "Take more draws"
-        return f"{reason} do not pass: {'; '.join(problems)}. {advice}"
-
-
-def _notes(sampler: Sampler, records: Records) -> tuple[str, ...]:
-    state = sampler.state
-    notes = [f"The sampler {event}." for event in state.progress.interventions]
-    if state.progress.thinning > 1:
-        notes.append(f"One draw in {state.progress.thinning} is kept.")
-    if "swap_rate" in records:
-        notes.append(
-            f"Tempering reaches the power {state.rungs.power[-1]:.3g} of the likelihood, and at least "
-            f"{records['swap_rate'].mean(axis=(0, 1)).min():.0%} of swaps succeed between any two neighbours."
-        )
-    return tuple(notes)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from bayesreg.inference.sampling.starts import Setup
 from bayesreg.inference.sampling.state import Progress, State
 from bayesreg.inference.sampling.tempering import Ladder
 from bayesreg.inference.sampling.transition import Kernel, Rung
-from bayesreg.posterior.diagnostics import MOST_DIVERGENT, stuck_chains
+from bayesreg.posterior.diagnostics import MOST_DIVERGENT, frozen_chains, lagging_chains
 
 _BLOCK_SECONDS = 1.0
 _WINDOW_EDGES = (0.0, 0.15, 0.35, 0.7, 1.0)
@@ -48,14 +48,14 @@ class Sampler:
     def __init__(
         self, setup: Setup, plan: Plan, place: Threads | Vectorised, run: Run, checkpoint: Checkpoint | None
     ) -> None:
-        self._setup, self._plan, self._place, self._run = setup, plan, place, run
+        self._setup, self.plan, self._place, self._run = setup, plan, place, run
         self._checkpoint, self._inputs, self._pace = checkpoint, place.put(setup.inputs), np.inf
         *seeds, self._seed = run.rng(2**20).integers(2**62, size=plan.chains + 1)
         fresh = self._first_state(np.array(seeds))
         self.state = checkpoint.load(fresh) if checkpoint else fresh
 
     def _first_state(self, seeds: Any) -> State:
-        setup, plan = self._setup, self._plan
+        setup, plan = self._setup, self.plan
         powers = list(plan.ladder.first_powers()) if plan.ladder else [None]
         rungs = [Rung(setup.metric, setup.metric.inverse(), plan.length or 3.0, power) for power in powers]
         origin = np.tile(np.arange(plan.chains)[:, None] % len(setup.starts), len(powers))
@@ -65,7 +65,7 @@ class Sampler:
 
     def sample(self, are_enough: Callable[[Records], bool]) -> Records:
         """The draws' "sites", "stats" and "log_likelihood", each (chain, draw, ...)."""
-        plan = self._plan
+        plan = self.plan
         total = None if plan.draws is None else plan.warmup + plan.draws
         with self._run.bar(plan.kernel.algorithm, " draws", total) as self._bar:
             self._advance(0)  # compile before the budget is shared out
@@ -80,7 +80,7 @@ class Sampler:
     def _warm_up(self) -> None:
         state, begun = self.state, self._now()
         for stage in range(state.progress.stage, _SAMPLING):
-            first, last = (round(edge * self._plan.warmup) for edge in _WINDOW_EDGES[stage : stage + 2])
+            first, last = (round(edge * self.plan.warmup) for edge in _WINDOW_EDGES[stage : stage + 2])
             share = _WINDOW_EDGES[stage + 1] * _WARMUP_SHARE_OF_BUDGET
             self._fill(last - first, begun + share * (self._run.budget - begun), least=2)
             if state.blocks:
@@ -88,7 +88,7 @@ class Sampler:
             state.begin(stage + 1)
 
     def _revise(self, window: Records, is_last: bool) -> None:
-        state, ladder = self.state, self._plan.ladder
+        state, ladder = self.state, self.plan.ladder
         settled = window["log_likelihood"][:, window["log_likelihood"].shape[1] // 3 :]
         if is_last:
             state.pool_steps()
@@ -100,25 +100,24 @@ class Sampler:
             state.set_steps(np.maximum(state.log_step, np.log(_FIRST_STEP)))
         else:
             if self._setup.target.size:
-                state.retune(window["z"], window["gradient"], self._plan.length is None)
+                state.retune(window["z"], window["gradient"], self.plan.length is None)
             if ladder and settled.shape[1] >= 4:
                 state.rungs = state.rungs._replace(
                     power=ladder.respaced(state.rungs.power, np.vstack(settled))
                 )
             if state.progress.stage > 0:
-                self._restart_stuck(pick(window, np.s_[:, -settled.shape[1] :]))
+                self._restart(lagging_chains(settled[..., 0]))
 
-    def _restart_stuck(self, records: Records) -> bool:
-        stuck = stuck_chains(records["log_likelihood"][..., 0], records["stats"]["acceptance_rate"])
+    def _restart(self, stuck: set[int]) -> bool:
         # Where most chains are apart from the best, copying it would only hide that there are many modes.
-        if not 0 < len(stuck) <= self._plan.chains // 2:
+        if not 0 < len(stuck) <= self.plan.chains // 2:
             return False
-        self.state.restart(stuck, len(self._setup.starts))
+        self.state.restart(tuple(sorted(stuck)), len(self._setup.starts))
         return True
 
     def _draw(self, are_enough: Callable[[Records], bool]) -> bool:
         """False if the draws were given up for more warm-up. Checks fall at counts, never at times."""
-        plan, progress = self._plan, self.state.progress
+        plan, progress = self.plan, self.state.progress
         goal = max(_FIRST_CHECK // plan.chains, 32)
         while goal < progress.done:
             goal += goal // 2
@@ -139,15 +138,21 @@ class Sampler:
     def _mended(self) -> bool:
         """Deal with stuck chains or divergences, if there is time to warm up and sample again."""
         state, progress = self.state, self.state.progress
-        can_warm_up = self._plan.warmup >= 20 and progress.retunings < _MOST_RETUNINGS
+        can_warm_up = self.plan.warmup >= 20 and progress.retunings < _MOST_RETUNINGS
         if not can_warm_up or self._now() > self._run.budget / 2:
             return False
-        share = progress.divergences / (progress.done * self._plan.chains)
-        is_restarted = self._restart_stuck(self._records(("log_likelihood", "stats")))
-        if share > MOST_DIVERGENT:
+        share = progress.divergences / (progress.done * self.plan.chains)
+        records = self._records(("log_likelihood", "stats"))
+        frozen = frozen_chains(records["stats"]["acceptance_rate"])
+        # A frozen chain may be in a tight place that belongs to the posterior, so shorter steps come first.
+        is_restarted = self._restart(
+            lagging_chains(records["log_likelihood"][..., 0]) | (frozen if progress.retunings else set())
+        )
+        if share > MOST_DIVERGENT or frozen:
+            cause = f"{share:.1%} divergences" if share > MOST_DIVERGENT else "a chain froze"
             progress.target_accept += (1 - progress.target_accept) / 2
             progress.interventions.append(
-                f"tuned again for target_accept={progress.target_accept:.3g}, after {share:.1%} divergences"
+                f"tuned again for target_accept={progress.target_accept:.3g}, after {cause}"
             )
         elif not is_restarted:
             return False
@@ -159,7 +164,7 @@ class Sampler:
     def _thin(self) -> None:
         """Keep memory and the cost of predicting bounded, however long the chains take to agree."""
         state = self.state
-        if state.progress.done // state.progress.thinning > max(_MOST_KEPT // self._plan.chains, 64):
+        if state.progress.done // state.progress.thinning > max(_MOST_KEPT // self.plan.chains, 64):
             state.blocks = [pick(self._records(), np.s_[:, ::2])]
             state.progress.thinning *= 2
 
@@ -187,9 +192,7 @@ class Sampler:
             name: records.pop(name)[:_TUNING_CHAINS].copy() for name in ("z", "gradient", "rounding")
         }
         if progress.stage < _SAMPLING:
-            self.state.blocks.append(
-                for_tuning | {name: records[name] for name in ("log_likelihood", "stats")}
-            )
+            self.state.blocks.append(for_tuning | {"log_likelihood": records["log_likelihood"].copy()})
         else:
             progress.divergences += int(records["stats"]["diverging"].sum())
             kept = np.s_[:, -progress.done % progress.thinning :: progress.thinning]
@@ -197,7 +200,7 @@ class Sampler:
 
     def _advance(self, count: int) -> tuple[Chain, Records]:
         state, progress, place = self.state, self.state.progress, self._place
-        kernel = replace(self._plan.kernel, single=progress.single)
+        kernel = replace(self.plan.kernel, single=progress.single)
         settings = Settings(
             state.rungs,
             self._setup.scales,
