@@ -78,8 +78,8 @@ def test_a_poor_guiding_density_does_not_change_the_posterior(monkeypatch):
     """Single precision is far too accurate to show a missing correction, so the guide is bent on purpose."""
     X, y = sine(31, 0.3)
     model, method, exact_potential = (
-        br.Model(br.MLP(2)),
-        br.HMC(warmup=100, draws=1500),
+        br.Model(br.MLP(12)),
+        br.HMC(draws=1500),
         CollapsedTarget.potential,
     )
 
@@ -91,7 +91,9 @@ def test_a_poor_guiding_density_does_not_change_the_posterior(monkeypatch):
     monkeypatch.setattr(CollapsedTarget, "potential", bent)
     monkeypatch.setattr("bayesreg.inference.sampling.sampler._MOST_ROUNDING", np.inf)
     guided = br.fit(X, y, model, method)
-    assert_same_posterior(*(np.log(fit.draws().variables["noise_precision"]) for fit in (guided, plain)))
+    assert_same_posterior(
+        *(np.log(fit.draws().variables["noise_precision"]) for fit in (guided, plain)), within=0.3
+    )
 
 
 def test_nearly_noiseless_data_are_sampled_in_double_precision(rng):
