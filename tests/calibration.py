@@ -62,6 +62,7 @@ def p_values(prior, noise, replications):
 
 
 if __name__ == "__main__":
+    THINNING = 40  # many replications would notice the correlation that is left between closer draws
     table = pd.DataFrame({(p, n): p_values(p, n, int(sys.argv[1])) for p in PRIORS for n in NOISES})
     print(table.round(3).to_string())
     print(f"least of {table.count().sum()} p-values: {table.min().min():.4f}")
