@@ -6,7 +6,7 @@ from types import ModuleType
 # ArviZ registers NumPyro as a lazy module, which importing a submodule first would leave half made.
 from numpyro import distributions as _distributions  # noqa: F401
 
-from bayesreg import assess, datasets, location, plots, pruning
+from bayesreg import assess, datasets, location, plots, pruning, timeseries
 from bayesreg.assess import compare
 from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.early_stopping import EarlyStopping
@@ -49,6 +49,7 @@ __all__ = [
     "priors",
     "pruning",
     "smoothers",
+    "timeseries",
 ]
 
 

@@ -4,7 +4,7 @@ No array of rows x weights is ever held whole. Results are NumPy arrays of shape
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from functools import reduce
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -19,7 +19,7 @@ _STRIP = 128
 
 
 class Differentiable(Protocol):
-    """A hashable function of flat weights and a block of rows."""
+    """A function of flat weights and a block of rows. It is a pytree, so that it can be passed to a kernel."""
 
     @property
     def size(self) -> int: ...
@@ -32,25 +32,22 @@ class Differentiable(Protocol):
     def jacobian(self, weights: jax.Array, X: jax.Array) -> jax.Array: ...
 
 
-_kernel = partial(jax.jit, static_argnums=0)
-
-
 def _strips(size: int) -> list[tuple[int, int]]:
     """Cuts of the weights. Products by strips skip most of a symmetric or triangular matrix's idle half."""
     return list(pairwise(np.linspace(0, size, min(max(size // _STRIP, 1), 4) + 1).astype(int).tolist()))
 
 
-@_kernel
+@jax.jit
 def _values(function: Differentiable, inputs: jax.Array, weights: jax.Array) -> jax.Array:
     return function(weights, inputs.T)
 
 
-@_kernel
+@jax.jit
 def _values_of_many(function: Differentiable, inputs: jax.Array, weights: jax.Array) -> jax.Array:
     return jax.lax.map(lambda one: function(one, inputs.T), weights)
 
 
-@_kernel
+@jax.jit
 def _normal_equations(
     function: Differentiable, inputs: jax.Array, weights: jax.Array, precision: jax.Array, residual: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
@@ -62,7 +59,7 @@ def _normal_equations(
     return jnp.block(full), J @ (root * residual).ravel()
 
 
-@_kernel
+@jax.jit
 def _bend(
     function: Differentiable,
     inputs: jax.Array,
@@ -77,26 +74,26 @@ def _bend(
     return jax.vjp(evaluate, weights)[1](precision * second)[0]
 
 
-@_kernel
+@jax.jit
 def _variances(function: Differentiable, inputs: jax.Array, weights: jax.Array, root: jax.Array) -> jax.Array:
     J = function.jacobian(weights, inputs.T).reshape(function.size, -1)
     parts = [jnp.sum((root[a:b, :b] @ J[:b]) ** 2, axis=0) for a, b in _strips(function.size)]
     return sum(parts[1:], parts[0]).reshape(function.outputs, -1)
 
 
-@_kernel
+@jax.jit
 def _tangents(function: Differentiable, inputs: jax.Array, weights: jax.Array, moves: jax.Array) -> jax.Array:
     return jnp.tensordot(moves, function.jacobian(weights, inputs.T), 1)
 
 
-@_kernel
+@jax.jit
 def _gradient(
     function: Differentiable, inputs: jax.Array, weights: jax.Array, factor: jax.Array
 ) -> jax.Array:
     return jax.grad(lambda w: jnp.sum(factor * function(w, inputs.T)))(weights)
 
 
-@_kernel
+@jax.jit
 def _hessian(function: Differentiable, inputs: jax.Array, weights: jax.Array, factor: jax.Array) -> jax.Array:
     _, times = jax.linearize(lambda w: _gradient(function, inputs, w, factor), weights)
     return jax.lax.map(times, jnp.eye(function.size), batch_size=32)
@@ -108,14 +105,17 @@ def padded_size(rows: int) -> int:
     return -(-rows // unit) * unit
 
 
+def most_block_rows(function: Differentiable) -> int:
+    return max(_BLOCK_ELEMENTS // (function.size * function.outputs), 512 // function.outputs, 1)
+
+
 class Rows:
     """A function bound to a matrix of inputs. Use it inside ``jax.enable_x64(True)``."""
 
     def __init__(self, function: Differentiable, X: Array, block_rows: int | None = None) -> None:
         self.function, self.count = function, len(X)
         if block_rows is None:
-            most = max(_BLOCK_ELEMENTS // (function.size * function.outputs), 512 // function.outputs, 1)
-            block_rows = padded_size(-(-self.count // -(-self.count // most)))
+            block_rows = padded_size(-(-self.count // -(-self.count // most_block_rows(function))))
         self.block_rows = block_rows
         self._padding = -self.count % block_rows
         # Repeating a real row is safe for any function; a row of zeros may not be.

@@ -53,8 +53,7 @@ class Dataset:
 
     @property
     def output_names(self) -> tuple[str, ...]:
-        unnamed = ("y",) if self.targets.is_vector else tuple(f"y{i}" for i in range(self.y.shape[1]))
-        return self.targets.labels or unnamed
+        return self.targets.names("y")
 
     def take(self, rows: Any) -> "Dataset":
         inputs, targets = (replace(table, values=table.values[rows]) for table in (self.inputs, self.targets))

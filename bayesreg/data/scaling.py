@@ -1,7 +1,7 @@
 """The map from the user's units to those that the network sees."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Scaling:
     warp: Warp | None = None
     axes: Array | None = None
     axes_gain: Array | float = 1.0
-    axes_span_rows: bool = False
+    axes_span_rows: bool = field(default=False, metadata={"static": True})
     columns: Array | None = None
 
     @classmethod
@@ -88,10 +88,10 @@ class Scaling:
         gain = np.sqrt(kept / np.sum(spread[:kept] ** 2))
         return replace(self, axes=axes[:, :kept], axes_gain=gain, axes_span_rows=kept == len(spread))
 
-    def whitened(self, data: Dataset, components: int) -> "Scaling":
-        """Keep the leading principal components, each at unit deviation unless it is all but absent."""
+    def whitened(self, data: Dataset, components: int, floor: float = 1e-3) -> "Scaling":
+        """Keep the leading principal components, each at unit deviation unless below `floor` of the first."""
         spread, axes = self._principal(data)
-        gain = 1 / np.maximum(spread[:components], 1e-3 * spread[0])
+        gain = 1 / np.maximum(spread[:components], floor * spread[0])
         return replace(self, axes=axes[:, :components], axes_gain=gain)
 
     def _principal(self, data: Dataset) -> tuple[Array, Array]:
@@ -115,17 +115,18 @@ class Scaling:
             return tuple(f"component{i}" for i in range(self.axes.shape[1] + self.axes_span_rows))
         return given if self.columns is None else tuple(given[column] for column in self.columns)
 
-    def inputs(self, X: Array) -> Array:
+    def inputs(self, X: Any, xp: Any = np) -> Any:
+        """`xp` is NumPy, or its JAX counterpart inside compiled code."""
         scaled = (X - self.x_mean) * self.x_gain
         if self.warp is not None:
             scaled = (
-                np.arcsinh((scaled - self.warp.origin) / self.warp.width) - self.warp.mean
+                xp.arcsinh((scaled - self.warp.origin) / self.warp.width) - self.warp.mean
             ) / self.warp.std
         if self.axes is None:
             return scaled if self.columns is None else scaled[:, self.columns]
         scores = scaled @ self.axes
         if self.axes_span_rows:
-            scores = np.column_stack([scores, np.linalg.norm(scaled - scores @ self.axes.T, axis=1)])
+            scores = xp.column_stack([scores, xp.linalg.norm(scaled - scores @ self.axes.T, axis=1)])
         return self.axes_gain * scores
 
     def targets(self, y: Array) -> Array:

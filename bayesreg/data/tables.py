@@ -12,14 +12,18 @@ Array: TypeAlias = np.ndarray[Any, Any]
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A finite, read-only (rows, columns) matrix, and how the user had labelled and shaped it."""
+    """A read-only (rows, columns) matrix, and how the user had labelled and shaped it."""
 
     values: Array
     labels: tuple[str, ...] | None
     is_vector: bool
 
+    def names(self, stem: str) -> tuple[str, ...]:
+        numbered = (stem,) if self.is_vector else tuple(f"{stem}{i}" for i in range(self.values.shape[1]))
+        return self.labels or numbered
 
-def read_table(name: str, source: Any, columns: Sequence[str] | None = None) -> Table:
+
+def read_table(name: str, source: Any, columns: Sequence[str] | None = None, *, allow_missing: bool = False) -> Table:
     """Copy `source`. If it is a data frame and `columns` is given, take those columns by name."""
     if source is None:
         raise TypeError(f"{name} must be an array, a list or a data frame, not None")
@@ -40,8 +44,9 @@ def read_table(name: str, source: Any, columns: Sequence[str] | None = None) -> 
         values = _as_floats(name, source, None)
     if values.size == 0:
         raise ValueError(f"{name} is empty: its shape is {values.shape}")
-    if not np.isfinite(values).all():
-        index = tuple(np.argwhere(~np.isfinite(values))[0])
+    is_bad = np.isinf(values) if allow_missing else ~np.isfinite(values)
+    if is_bad.any():
+        index = tuple(np.argwhere(is_bad)[0])
         found = "a missing value (NaN)" if np.isnan(values[index]) else "an infinite value"
         raise ValueError(f"{name} has {found} at {_place(index, labels)}")
     matrix = np.ascontiguousarray(values.reshape(len(values), -1))

@@ -1,10 +1,12 @@
-"""Three small public data sets. Each function's description credits its source."""
+"""Three small public data sets, whose descriptions credit their sources, and two generated systems."""
 
 from importlib import resources
 
 import pandas as pd
 
-__all__ = ["concrete", "motorcycle", "sunspots"]
+from bayesreg.datasets.systems import henon, stepped_system
+
+__all__ = ["concrete", "henon", "motorcycle", "stepped_system", "sunspots"]
 
 
 def _read(name: str) -> pd.DataFrame:

@@ -136,7 +136,7 @@ class Cost:
         return Expansion(self._on_free(matrix), descent[self.free], 2 * share)
 
     def bend(self, point: Point, direction: Array, expansion: Expansion) -> Array | None:
-        if self.problem.layout.is_linear:
+        if self.problem.is_linear:
             return None
         return self._terms[0].bend(self.whole(point.weights), self.whole(direction), expansion.precision)[
             self.free
@@ -153,7 +153,7 @@ class Cost:
     def loss_curvature(self, weights: Array, exact: bool = False) -> Array:
         (rows, target, share), point = self._terms, self.at(weights)
         matrix = self.expand(point).curvature
-        if exact and not self.problem.layout.is_linear:
+        if exact and not self.problem.is_linear:
             return matrix - self._on_free(
                 rows.hessian(self.whole(weights), 2 * share * (target - point.values))
             )

@@ -111,7 +111,7 @@ class Evidence(Optimizing):
         problem = search.problem
         settling = Settling(search, run, self.tolerance, self.max_steps, MLP_TOLERANCE)
         watches_peak = self.stop == "peak" and isinstance(problem.model.network, MLP)
-        for best, latest in rounds(search, settling, 1 if problem.layout.is_linear else 2):
+        for best, latest in rounds(search, settling, 1 if problem.is_linear else 2):
             fall = best.score - latest.score
             if fall <= _harmless_fall(problem, best.mode):
                 kept = latest.mode

@@ -71,18 +71,23 @@ def fit(
     >>> fit = br.fit(X, y, br.Model(br.MLP(hidden=(8,))), br.Evidence())
     >>> low, high = fit.predict(X).interval(0.9)
     """
+    run = Run(seed, time_budget, progress)
+    return fit_dataset(Dataset.read(X, y, sample_weight), model, method, standardize, device, run)
+
+
+def fit_dataset(
+    data: Dataset, model: Any, method: Method | Committee | None, standardize: bool | None, device: Any, run: Run
+) -> Fit:
     if standardize is not None:
         check_instance("standardize", standardize, bool, "True, False or None")
     if method is not None:
         check_instance("method", method, Method | Committee, "a backend such as Evidence(), MAP() or NUTS()")
-    run = Run(seed, time_budget, progress)
-    data = Dataset.read(X, y, sample_weight)
     backend, weights, job = _prepared(model, method, data, standardize)
     chosen = devices.choose(device, backend.suits_gpu(len(data.X), weights))
     with run.on(chosen if isinstance(backend, Sampling) else devices.own(chosen)[:1]):
         result = job(run)
     if isinstance(backend, Sampling) and not result.converged:
-        warnings.warn(result.stop_reason, ConvergenceWarning, stacklevel=2)
+        warnings.warn(result.stop_reason, ConvergenceWarning, stacklevel=3)
     return replace(result, seconds=run.elapsed, devices=run.device_names)
 
 
@@ -101,7 +106,7 @@ def _prepared(
         return committee, 25 * (inputs + 2), partial(committee.fit, data)
     if model is None or isinstance(model, Model):
         method = method or Evidence()
-        problem = _problem(model or method.default_model(inputs), data, standardize)
+        problem = problem_for(model or method.default_model(inputs), data, standardize)
         method.check(problem)
         return method, problem.layout.size, partial(method.fit, problem)
     sampler = _sampler_for(model, method, standardize)
@@ -109,7 +114,7 @@ def _prepared(
     return sampler, target.size, partial(sampler.fit_program, model, target, arguments, data)
 
 
-def _problem(model: Model, data: Dataset, standardize: bool | None) -> Problem:
+def problem_for(model: Model, data: Dataset, standardize: bool | None) -> Problem:
     model, network = with_outputs(model, data), model.network
     if isinstance(network, Function):
         _check_function(network, data)

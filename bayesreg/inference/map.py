@@ -48,7 +48,7 @@ class MAP(Optimizing):
                     precision, level = implied_hyperparameters(search)
                     gentle = np.minimum(precision, _MOST_RISE * search.precision)
                     progress = search.set(gentle, level, search.prior.counts(search.point.weights))
-                progress += search.descend(1 if problem.layout.is_linear else 2)
+                progress += search.descend(1 if problem.is_linear else 2)
                 search.record()
         mode, converged, reason = search.mode(), settling.converged, settling.reason
         signal = _signal(search)

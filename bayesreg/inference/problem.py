@@ -54,6 +54,11 @@ class Problem:
             )
         return layout
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the predictions are linear in the weights."""
+        return self.layout.is_linear
+
     @cached_property
     def rows(self) -> Rows:
         return Rows(self.layout, self.X)
@@ -76,7 +81,7 @@ class Problem:
         return -float(self.data.row_weights.sum() * np.log(self.scaling.y_scale).sum())
 
     def likelihood(self, level: NoiseLevel) -> Likelihood:
-        family, linear = self.model.noise.family, self.layout.is_linear
+        family, linear = self.model.noise.family, self.is_linear
         return Likelihood(self.rows, self.y, self.data.row_weights, family, level.scale, level.df, linear)
 
     @property
@@ -101,6 +106,9 @@ class Problem:
         """With these rows' weights set to zero, which leaves shapes and compiled code as they are."""
         row_weights = self.data.row_weights.copy()
         row_weights[rows] = 0
+        return self.with_row_weights(row_weights)
+
+    def with_row_weights(self, row_weights: Array) -> "Problem":
         return self._sharing_rows(replace(self, data=replace(self.data, row_weights=row_weights)))
 
     def _sharing_rows(self, other: "Problem") -> "Problem":

@@ -74,7 +74,7 @@ class Search:
             # Parameters in unknown units: be far weaker than the data on every one that they touch.
             information = search.expansion.curvature.diagonal()[: len(groups.index)] / problem.count
             std = 20 * np.maximum(std, np.min(information[information > 0], initial=1.0) ** -0.5)
-            if problem.layout.is_linear and problem.layout.size > problem.count / 2 and information.any():
+            if problem.is_linear and problem.layout.size > problem.count / 2 and information.any():
                 # A weak start would interpolate, and updates cannot leave a fit that has no residuals.
                 std = np.full(len(groups), information.sum() ** -0.5 / 5)
         search.precision = problem.model.prior.precision_for(5 * std)

@@ -13,6 +13,7 @@ from bayesreg.data.tables import Array
 from bayesreg.model.networks import ACTIVATIONS, MLP, Block, Function, Linear, Network
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Layout:
     """Hashable, so that equal layouts share compiled code."""

@@ -11,6 +11,7 @@ from bayesreg.data.tables import Array
 from bayesreg.model.layout import Layout
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Stacked:
     """Copies of the function, then its first derivatives by the inputs, then its second ones.

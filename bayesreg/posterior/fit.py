@@ -115,7 +115,7 @@ class Fit:
         return network.pytree(self.layout.unpack(vector)) if isinstance(network, Function) else vector
 
     @cached_property
-    def _support(self) -> Support:
+    def support(self) -> Support:
         return Support(self.data)
 
     def predict(self, X: Any) -> Prediction:
@@ -125,7 +125,7 @@ class Fit:
             OnDevice(self.posterior, self.devices),
             self.data,
             inputs,
-            lambda rows: self._support.is_outside(rows),
+            lambda rows: self.support.is_outside(rows),
         )
 
     def draws(self, draws: int = 500, seed: int = 0) -> Draws:

@@ -86,21 +86,23 @@ class ProgramDraws(SampledPosterior):
         return [_ProgramComponents(self, X[:, 0] if self.data.inputs.is_vector else X)]
 
 
+def run_program(program: Callable[..., Any], sites: Any, key: jax.Array, X: jax.Array) -> tuple[Any, Any, Any]:
+    """At one draw of the sites: f, the distribution of each y, and a y drawn from it."""
+    trace = handlers.trace(handlers.substitute(handlers.seed(program, key), sites)).get_trace(X, None)
+    f, observation = trace["f"]["value"], trace["y"]["fn"]
+    while isinstance(observation, dist.Independent | dist.ExpandedDistribution):
+        observation = observation.base_dist
+    return f, observation, observation.expand(f.shape[: f.ndim - observation.event_dim]).sample(key)
+
+
 @partial(jax.jit, static_argnums=(0, 1))
 def _query(program: Callable[..., Any], what: str, sites: Any, keys: jax.Array, X: jax.Array, y: Any) -> Any:
     """Run the program for each draw and ask its distribution of y for something, row by row."""
 
     def one(draw: tuple[Any, jax.Array]) -> jax.Array:
-        trace = handlers.trace(handlers.substitute(handlers.seed(program, draw[1]), draw[0])).get_trace(
-            X, None
-        )
-        f, observation = trace["f"]["value"], trace["y"]["fn"]
-        while isinstance(observation, dist.Independent | dist.ExpandedDistribution):
-            observation = observation.base_dist
-        if what == "f":
-            return f
-        if what == "sample":
-            return observation.expand(f.shape[: f.ndim - observation.event_dim]).sample(draw[1])
+        f, observation, drawn = run_program(program, *draw, X)
+        if what in ("f", "sample"):
+            return f if what == "f" else drawn
         if what == "variance":
             return jnp.broadcast_to(observation.variance, f.shape)
         return getattr(observation, what)(y.reshape(f.shape))

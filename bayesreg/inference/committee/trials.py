@@ -39,7 +39,7 @@ def run_trial(
     warm_up(search)
     settling = Settling(search, run, _TOLERANCE, steps, _TOLERANCE)
     dampings = {}
-    for best, latest in rounds(search, settling, 1 if problem.layout.is_linear else _STEPS_A_ROUND):  # noqa: B007
+    for best, latest in rounds(search, settling, 1 if problem.is_linear else _STEPS_A_ROUND):  # noqa: B007
         dampings[latest.mode.step] = search.minimiser.damping
 
     def snapshot(mode: Mode) -> Snapshot:
@@ -58,7 +58,7 @@ def complete(problem: Problem, snapshot: Snapshot, run: Run) -> Outcome:
     search.steps, search.history = mode.step, list(snapshot.history)
     search.minimiser.damping = snapshot.damping
     search.descend(2 + mode.step // 16)
-    is_linear = problem.layout.is_linear
+    is_linear = problem.is_linear
     settling = Settling(search, run, 1e-8, 100 if is_linear else 1, _TOLERANCE)
     *_, (_, latest) = rounds(search, settling, 1 + mode.step // 32)
     return Outcome(search, latest.mode, True, f"a committee member, stopped after {search.steps} steps")
