@@ -6,7 +6,7 @@ from types import ModuleType
 # ArviZ registers NumPyro as a lazy module, which importing a submodule first would leave half made.
 from numpyro import distributions as _distributions  # noqa: F401
 
-from bayesreg import assess, datasets, location, plots, pruning, timeseries
+from bayesreg import assess, datasets, location, plots, pruning, selection, timeseries
 from bayesreg.assess import compare
 from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.early_stopping import EarlyStopping
@@ -48,6 +48,7 @@ __all__ = [
     "plots",
     "priors",
     "pruning",
+    "selection",
     "smoothers",
     "timeseries",
 ]

@@ -32,7 +32,10 @@ SYSTEMS = {
     "pole at 0.98": (driven(lambda a, b, u: 0.98 * a + 0.1 * u, normal(0.05)), [1]),
     "nonlinear AR": (driven(lambda a, b, u: 2 * np.tanh(a) - 0.7 * b, normal(0.3), has_input=False), ()),
     "nonlinear ARX": (driven(lambda a, b, u: 0.8 * np.sin(a) - 0.2 * b + np.tanh(u), normal(0.15)), [1]),
-    "heavy tails": (driven(lambda a, b, u: 0.7 * a + u / (1 + b * b), lambda rng, y: 0.1 * rng.standard_t(3)), [1]),
+    "heavy tails": (
+        driven(lambda a, b, u: 0.7 * a + u / (1 + b * b), lambda rng, y: 0.1 * rng.standard_t(3)),
+        [1],
+    ),
     "measurement noise": (driven(lambda a, b, u: 1.2 * a - 0.4 * b + np.tanh(u), normal(0), 0.3), [1]),
     "stepped system": (lambda length, seed: br.datasets.stepped_system(length, 0.2, seed), [0, 1]),
     "noisy Hénon map": (lambda length, seed: (br.datasets.henon(length, 0.05, seed), None), ()),
@@ -48,7 +51,9 @@ def main():
     options, rows = arguments.parse_args(), []
     for name, (generate, u_lags) in SYSTEMS.items():
         for seed in range(options.seeds):
-            fitted = NARX(2, u_lags).fit(*generate(options.rows, seed), METHODS[options.method], progress=False)
+            fitted = NARX(2, u_lags).fit(
+                *generate(options.rows, seed), METHODS[options.method], progress=False
+            )
             y, u = generate(2000, 1000 + seed)
             for steps in HORIZONS:
                 cdf = fitted.predict(y, u, steps, paths=256).cdf(y)[steps + 1 :]

@@ -59,7 +59,9 @@ def scores(fitted, case):
 def main():
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--data", type=Path, required=True, help="folder of NAME.csv")
-    arguments.add_argument("--sets", nargs="+", default=["cascaded_tanks", "gas_furnace", "dryer", "silverbox"])
+    arguments.add_argument(
+        "--sets", nargs="+", default=["cascaded_tanks", "gas_furnace", "dryer", "silverbox"]
+    )
     arguments.add_argument("--seeds", type=int, default=5)
     options = arguments.parse_args()
     for name in options.sets:

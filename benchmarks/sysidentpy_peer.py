@@ -16,8 +16,16 @@ with np.load(file) as given:
 lags = {"ylag": order, "xlag": order}
 network = torch.nn.Sequential(torch.nn.Linear(2 * order, units), torch.nn.Tanh(), torch.nn.Linear(units, 1))
 models = {
-    "linear": FROLS(**lags, order_selection=False, n_terms=2 * order + 1, basis_function=Polynomial(1), estimator=LeastSquares()),
-    "polynomial": FROLS(**lags, order_selection=False, n_terms=20, basis_function=Polynomial(3), estimator=LeastSquares()),
+    "linear": FROLS(
+        **lags,
+        order_selection=False,
+        n_terms=2 * order + 1,
+        basis_function=Polynomial(1),
+        estimator=LeastSquares(),
+    ),
+    "polynomial": FROLS(
+        **lags, order_selection=False, n_terms=20, basis_function=Polynomial(3), estimator=LeastSquares()
+    ),
     "network": NARXNN(**lags, net=network, basis_function=Polynomial(1), epochs=5, optim_params={}),
 }
 seconds = {}

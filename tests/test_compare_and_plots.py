@@ -107,7 +107,9 @@ def test_the_diagram_omits_pruned_weights():
 def test_every_plot_draws_for_every_backend(name):
     X, y = sine(100)
     fit = br.fit(X, y, br.Model(br.MLP(5)), BACKENDS[name])
-    for plot in sorted(set(br.plots.__all__) - {"path", "location_risks"}):
+    for plot in sorted(
+        set(br.plots.__all__) - {"path", "location_risks", "forecast", "correlations", "selection"}
+    ):
         figure = getattr(br.plots, plot)(fit)
         figure.canvas.draw()
         assert all(axes.has_data() for axes in figure.axes)

@@ -21,6 +21,8 @@ LAYERS = [
     "assess",
     "pruning",
     "smoothers",
+    "selection",
+    "timeseries",
     "location",
     "datasets",
     "plots",
@@ -72,7 +74,15 @@ def test_examples_in_the_manual_run(page, tmp_path, monkeypatch):
         assert (ROOT / page).parent.joinpath(link).exists()
 
 
-@pytest.mark.parametrize("module", ["bayesreg.inference.fitting", "bayesreg.model.model"])
+@pytest.mark.parametrize(
+    "module",
+    [
+        "bayesreg.inference.fitting",
+        "bayesreg.model.model",
+        "bayesreg.timeseries.narx",
+        "bayesreg.timeseries.lag_selection",
+    ],
+)
 def test_examples_in_docstrings_run(module):
     result = doctest.testmod(importlib.import_module(module))
     assert result.attempted and not result.failed

@@ -43,7 +43,7 @@ class Lags:
     @classmethod
     def of(cls, channels: Channels, y_lags: Any, u_lags: Any) -> "Lags":
         if channels.inputs and not u_lags:
-            raise ValueError("u was given, but no lags of it; add u_lags, such as [0, 1]")
+            raise ValueError("u was given, but no lags of it; add u_lags such as [0, 1], or leave u out")
         if u_lags and not channels.inputs:
             raise ValueError("lags of u were given, but no u")
         names, outputs = channels.names, channels.outputs
@@ -87,7 +87,12 @@ class Lags:
 
     def starts(self, values: Array, steps: float = np.inf) -> Array:
         """The times before which y was measured wherever a run of `steps` looks back."""
-        needed = {(channel, back) for channel, lag in self.fed_back for back in range(1, lag + 1) if lag - back < steps}
+        needed = {
+            (channel, back)
+            for channel, lag in self.fed_back
+            for back in range(1, lag + 1)
+            if lag - back < steps
+        }
         return np.flatnonzero(self.are_known(values, needed))
 
     def origins(self, values: Array, steps: int) -> Array:
@@ -123,7 +128,9 @@ class Lagged:
             return
         longest, depth = max(map(len, self.recordings)), self.lags.depth
         if longest >= depth + _LEAST_ROWS:
-            raise ValueError(f"the gaps (NaN) leave fewer than {_LEAST_ROWS} times at which all lags are known")
+            raise ValueError(
+                f"the gaps (NaN) leave fewer than {_LEAST_ROWS} times at which all lags are known"
+            )
         hint = "; give several recordings as a list of arrays" * (self.channels.outputs > longest)
         raise ValueError(
             f"the series is too short for its lags: it has {longest} times, and a lag of {depth} "

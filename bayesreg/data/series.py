@@ -129,7 +129,7 @@ def time_index(name: str, source: Any) -> pd.Index:
     # Times that were rounded when they were written down still count as regular.
     is_odd = ~(np.abs(steps - usual) <= 0.02 * usual * (index.dtype.kind == "f")) | (steps <= 0)
     if is_date and not isinstance(index, pd.PeriodIndex) and (steps > 0).all():
-        frequency = index.freq or (pd.infer_freq(index) if len(index) > 2 else index[1] - index[0])
+        frequency = index.freq or (index.inferred_freq if len(index) > 2 else index[1] - index[0])
         frequency = frequency or _whole_months(index)
         if frequency is not None:
             return type(index)(index, freq=frequency)

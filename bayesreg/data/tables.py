@@ -23,7 +23,9 @@ class Table:
         return self.labels or numbered
 
 
-def read_table(name: str, source: Any, columns: Sequence[str] | None = None, *, allow_missing: bool = False) -> Table:
+def read_table(
+    name: str, source: Any, columns: Sequence[str] | None = None, *, allow_missing: bool = False
+) -> Table:
     """Copy `source`. If it is a data frame and `columns` is given, take those columns by name."""
     if source is None:
         raise TypeError(f"{name} must be an array, a list or a data frame, not None")

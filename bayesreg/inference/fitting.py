@@ -76,7 +76,12 @@ def fit(
 
 
 def fit_dataset(
-    data: Dataset, model: Any, method: Method | Committee | None, standardize: bool | None, device: Any, run: Run
+    data: Dataset,
+    model: Any,
+    method: Method | Committee | None,
+    standardize: bool | None,
+    device: Any,
+    run: Run,
 ) -> Fit:
     if standardize is not None:
         check_instance("standardize", standardize, bool, "True, False or None")

@@ -68,7 +68,7 @@ class WeightPrior:
         ridge = self.penalty(precision).ridge
         factor = Cholesky.of(curvature, ridge)
         root = factor.inverse_root()
-        determined = np.clip(1 - ridge * np.einsum("ij,ij->j", root, root), 0, 1)
+        determined = np.clip(1 - ridge * np.einsum("ij,ij->j", root, root), 0, curvature.diagonal() > 0)
         log_volume = (len(weights) * LOG_2PI - factor.log_determinant) / 2
         log_occam = self.log_density(weights, precision) + log_volume
         return Approximation(root, self.groups.sum(determined), float(determined.sum()), log_occam)

@@ -86,7 +86,9 @@ class ProgramDraws(SampledPosterior):
         return [_ProgramComponents(self, X[:, 0] if self.data.inputs.is_vector else X)]
 
 
-def run_program(program: Callable[..., Any], sites: Any, key: jax.Array, X: jax.Array) -> tuple[Any, Any, Any]:
+def run_program(
+    program: Callable[..., Any], sites: Any, key: jax.Array, X: jax.Array
+) -> tuple[Any, Any, Any]:
     """At one draw of the sites: f, the distribution of each y, and a y drawn from it."""
     trace = handlers.trace(handlers.substitute(handlers.seed(program, key), sites)).get_trace(X, None)
     f, observation = trace["f"]["value"], trace["y"]["fn"]

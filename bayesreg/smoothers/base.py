@@ -67,7 +67,8 @@ class Smoother(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         # In an order that the values decide, so that the order of the rows does not matter.
         ends = min(round(self.trim * len(X)), (len(X) - 1) // 2)
         rows = np.lexsort([*y.T, *X.T])[ends : len(X) - ends]
-        scored = Queries(X, y, owner).take(np.random.default_rng(0).permutation(rows)[: self.scored_rows])
+        self._cases = Queries(X, y, owner)
+        scored = self._cases.take(np.random.default_rng(0).permutation(rows)[: self.scored_rows])
         self._tune(scored)
         self.loo_error_ = float(np.mean((self._smooth(scored) - scored.y) ** 2))
         return self
@@ -76,6 +77,11 @@ class Smoother(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         X = (validate_data(self, X, dtype=float, reset=False) - self._centre) * self._gain
         return self._smooth(Queries(X)).reshape(len(X), *self._y_shape)
+
+    def leave_one_out(self) -> Array:
+        """The prediction for each training row from all the others."""
+        check_is_fitted(self)
+        return self._smooth(self._cases).reshape(-1, *self._y_shape)
 
     def _neighbor_counts(self, given: int | None) -> Array:
         """The values of k to try: every one up to 30, and then steps of a tenth."""

@@ -138,7 +138,9 @@ def _from_gaussian(
     if varying is None:
         scale = member.calibration * member.noise_precision[:, None] ** -0.5
         return _NetworkStep(scaling, network, _repeated(scale, count))
-    factor, bounds = _repeated((member.calibration * np.ones_like(varying.low), (varying.low, varying.high)), count)
+    factor, bounds = _repeated(
+        (member.calibration * np.ones_like(varying.low), (varying.low, varying.high)), count
+    )
     return _NetworkStep(scaling, network, factor, drawn(varying.network, 1.0), bounds)
 
 

@@ -85,7 +85,9 @@ class Ensemble:
         fit, horizons = self._complete(members, lagged, run)
         return fit, horizons, calibration
 
-    def _complete(self, members: list[tuple[_Candidate, float]], lagged: Lagged, run: Run) -> tuple[Fit, Array]:
+    def _complete(
+        self, members: list[tuple[_Candidate, float]], lagged: Lagged, run: Run
+    ) -> tuple[Fit, Array]:
         # On all the rows a linear model has one solution, whichever trial it comes from.
         merged: dict[object, tuple[_Candidate, float]] = {}
         for candidate, share in members:
@@ -120,7 +122,9 @@ def _recipes(lagged: Lagged, horizon: int | None) -> list[_Recipe]:
     scaling = standard.whitened(data, _MOST_COMPONENTS, _FAINT)
     whole = scaling if data.X.shape[1] <= _MOST_COMPONENTS else standard
     line = Problem(with_outputs(Model(Linear()), data), data, whole)
-    network = Problem(with_outputs(Model(MLP((8 if len(data.X) <= _MANY_ROWS else 10,), bypass=True)), data), data, scaling)
+    network = Problem(
+        with_outputs(Model(MLP((8 if len(data.X) <= _MANY_ROWS else 10,), bypass=True)), data), data, scaling
+    )
     short, long = (64, 256) if is_driven else (4, 12)
     plans = [(1, long), (1, short), (short, long), (short, long), (short, long)]
     if not is_driven or len(data.X) > _MANY_ROWS:
@@ -133,7 +137,9 @@ def _recipes(lagged: Lagged, horizon: int | None) -> list[_Recipe]:
     return [_Recipe(line, plans[0]), *(_Recipe(network, plan) for plan in plans[1:])]
 
 
-def _stage(problem: Problem, lagged: Lagged, horizon: int, state: State, run: Run, is_final: bool = False) -> State:
+def _stage(
+    problem: Problem, lagged: Lagged, horizon: int, state: State, run: Run, is_final: bool = False
+) -> State:
     steps = 40 if horizon == 1 or len(problem.X) <= _MANY_ROWS else 16
     if horizon > 1:
         problem = WindowedProblem.of(problem, lagged, horizon)

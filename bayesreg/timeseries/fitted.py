@@ -115,7 +115,9 @@ class FittedNARX:
         index = past.index.append(continued(past.index, steps))
         return self._run(Recording(np.vstack([past.values, future]), index), len(past), paths, seed)
 
-    def predict(self, y: Any, u: Any = None, steps: int = 1, *, paths: int | None = None, seed: int = 0) -> Trajectory:
+    def predict(
+        self, y: Any, u: Any = None, steps: int = 1, *, paths: int | None = None, seed: int = 0
+    ) -> Trajectory:
         """Each y as predicted `steps` times earlier. Times with too little before them are NaN."""
         check_count("steps", steps)
         return self.predict_recording(self.lagged.channels.read(y, u), steps, paths, seed)
@@ -158,7 +160,9 @@ class FittedNARX:
         kept = slice(max(first - times[0], 0), None)
         timeline = Timeline(recording.index[first:], times[kept] - first, values[first:, : lags.outputs])
         centre = self.simulator.paths(task, 0, np.random.default_rng(0), kept) if is_noiseless else None
-        return self._trajectory(recording, timeline, self._sampler(task, kept, ahead[kept], paths, seed), centre)
+        return self._trajectory(
+            recording, timeline, self._sampler(task, kept, ahead[kept], paths, seed), centre
+        )
 
     def _check_inputs(self, recording: Recording, times: Array) -> None:
         lags = self.lagged.lags
@@ -181,7 +185,9 @@ class FittedNARX:
 
         return sample
 
-    def _trajectory(self, recording: Recording, timeline: Timeline, sample: Any, centre: Paths | None) -> Trajectory:
+    def _trajectory(
+        self, recording: Recording, timeline: Timeline, sample: Any, centre: Paths | None
+    ) -> Trajectory:
         lags, first = self.lagged.lags, len(recording) - len(timeline.index)
 
         def is_outside(mean: Array) -> Array:
@@ -200,7 +206,9 @@ class FittedNARX:
     def _recordings(self, y: Any, u: Any) -> Any:
         return self.lagged.recordings if y is None and u is None else self.lagged.channels.read_each(y, u)
 
-    def score(self, y: Any = None, u: Any = None, steps: Any = (1,), probability: float = 0.9) -> pd.DataFrame:
+    def score(
+        self, y: Any = None, u: Any = None, steps: Any = (1,), probability: float = 0.9
+    ) -> pd.DataFrame:
         """Errors at each of `steps` ahead and in free run, on new recordings or else on the training ones.
 
         A good one-step score proves little, as repeating the last value often has one too. The columns are

@@ -103,9 +103,13 @@ def fit_multistep(problem: Problem, lagged: Lagged, horizon: int, method: Optimi
     def for_one_step(member: Fit) -> Fit:
         assert member.weight_vector is not None and member.weight_precision is not None
         state = State(member.weight_vector, np.array(list(member.weight_precision.values())))
-        changes: dict[str, Any] = {name: getattr(member, name) for name in ("history", "strength", "converged")}
+        changes: dict[str, Any] = {
+            name: getattr(member, name) for name in ("history", "strength", "converged")
+        }
         reason = f"{member.stop_reason}, on the error over {last.horizon} steps"
-        return replace(gaussian_fit(method, one_step_outcome(problem, state, run)), stop_reason=reason, **changes)
+        return replace(
+            gaussian_fit(method, one_step_outcome(problem, state, run)), stop_reason=reason, **changes
+        )
 
     members = [for_one_step(member) for member in fit.members or (fit,)]
     return mixture_fit(members, np.array(fit.shares)) if fit.members else members[0]

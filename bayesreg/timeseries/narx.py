@@ -95,19 +95,27 @@ class NARX:
         limits = self._limits(channels.outputs)
         horizon: Any = len(lagged.data.X) if self.horizon == "simulation" else self.horizon
         calibration = None
-        if isinstance(method, Ensemble) or (self.model is None and method is None and standardize is not False):
+        if isinstance(method, Ensemble) or (
+            self.model is None and method is None and standardize is not False
+        ):
             if self.model is not None or standardize is False:
-                raise ValueError("an Ensemble chooses its own models and scaling; leave out model and standardize")
+                raise ValueError(
+                    "an Ensemble chooses its own models and scaling; leave out model and standardize"
+                )
             with run.on(_device(device)):
                 regression, horizons, calibration = (method or Ensemble()).fit(lagged, horizon, run)
         elif horizon in (None, 1) or not lags.fed_back:
-            regression = fit_dataset(lagged.data, self._model(method, lagged), method, standardize, device, run)
+            regression = fit_dataset(
+                lagged.data, self._model(method, lagged), method, standardize, device, run
+            )
             horizons = np.ones(len(regression.members) or 1, int)
         else:
             regression = self._fit_runs(lagged, horizon, method, standardize, device, run)
             horizons = np.full(len(regression.members) or 1, min(horizon, max(map(len, lagged.runs))))
         regression = replace(regression, seconds=run.elapsed, devices=run.device_names)
-        simulator = replace(Simulator.of(regression.posterior, lagged, horizons, regression.devices), limits=limits)
+        simulator = replace(
+            Simulator.of(regression.posterior, lagged, horizons, regression.devices), limits=limits
+        )
         return FittedNARX(self, lagged, regression, simulator, calibration)
 
     def _model(self, method: Any, lagged: Lagged) -> Any:

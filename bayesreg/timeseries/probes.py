@@ -89,7 +89,9 @@ class Calibration:
     factors: Array
 
     @classmethod
-    def of(cls, folds: Sequence[tuple[Probes, Sequence[Response]]], shares: Any, is_relative: bool = False) -> "Calibration":
+    def of(
+        cls, folds: Sequence[tuple[Probes, Sequence[Response]]], shares: Any, is_relative: bool = False
+    ) -> "Calibration":
         """The factors at which a mixture's 90% bands cover 90%.
 
         Rows that were fitted show how errors grow but not how large they are; `is_relative` leaves one step as it is.
@@ -146,6 +148,8 @@ def _ratios(members: Sequence[Response], shares: Any) -> Array:
         level = (weight.cumsum(axis=0) - weight / 2 + slack / 2) / (1 + slack)
         wanted = np.where(mean < 0, (1 + _LEVEL) / 2, (1 - _LEVEL) / 2)
         above = np.clip(np.sum(level < wanted, axis=0), 1, len(draws) - 1)[None]
-        (a, b), (p, q) = ([np.take_along_axis(v, at, 0)[0] for at in (above - 1, above)] for v in (draws, level))
+        (a, b), (p, q) = (
+            [np.take_along_axis(v, at, 0)[0] for at in (above - 1, above)] for v in (draws, level)
+        )
         edge = a + (b - a) * np.clip((wanted - p) / (q - p), 0, 1)
         return np.abs(mean / (edge - mean))

@@ -26,7 +26,9 @@ def average_relative_variance(y: Any, predicted: Any, reference: Any = None) -> 
     Predicting the mean scores 1. Times at which y is missing are left out.
     """
     targets = read_table("y", y, allow_missing=True).values
-    mean = read_table("predicted", predicted.mean if isinstance(predicted, Prediction) else predicted, allow_missing=True).values
+    mean = read_table(
+        "predicted", predicted.mean if isinstance(predicted, Prediction) else predicted, allow_missing=True
+    ).values
     if mean.shape != targets.shape:
         raise ValueError(f"y has shape {targets.shape}, but predicted has {mean.shape}")
     spread = targets if reference is None else read_table("reference", reference, allow_missing=True).values

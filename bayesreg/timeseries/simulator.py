@@ -90,7 +90,8 @@ class Simulator:
             alive = _alive(f, ordinary, bounds)
             blocks.append([part[..., kept, :] for part in (alive, f, *scale)])
         alive, f, *scale = (
-            np.concatenate(parts, axis=-1).reshape(*parts[0].shape[:-2], -1) for parts in zip(*blocks, strict=True)
+            np.concatenate(parts, axis=-1).reshape(*parts[0].shape[:-2], -1)
+            for parts in zip(*blocks, strict=True)
         )
         for number in np.flatnonzero(reach < 1) if count else ():
             own = member == number

@@ -76,7 +76,7 @@ class Trajectory(Prediction):
         centre: Paths | None = None,
     ) -> None:
         """`sample` is called when bands are first needed. The mean is that of `centre`, if there is one."""
-        self._channels, self._data, self._timeline = channels, data, timeline
+        self.channels, self._data, self._timeline = channels, data, timeline
         self._sample, self._is_outside, self.index = sample, is_outside, timeline.index
         paths = centre or self._paths
         is_lost = paths.diverged > _MOST_FOR_A_MEAN
@@ -106,7 +106,9 @@ class Trajectory(Prediction):
 
     @cached_property
     def _mixture(self) -> Prediction:
-        return Prediction(_PathMixture(self._paths), self._data, np.flatnonzero(self._has_band), self._is_outside)
+        return Prediction(
+            _PathMixture(self._paths), self._data, np.flatnonzero(self._has_band), self._is_outside
+        )
 
     def _placed(self, values: Array, where_given: Any) -> Array:
         """From the rows that were run to all the times."""
@@ -153,7 +155,7 @@ class Trajectory(Prediction):
         return self._banded(lambda mixture: mixture.quantile(probability), unbounded, self._timeline.given)
 
     def _scored(self, y: Any, measure: Callable[[Prediction, Array], Array], *defaults: float) -> Array:
-        targets = self._channels.read_y(y)
+        targets = self.channels.read_y(y)
         if len(targets) != len(self.index):
             raise ValueError(f"y has {len(targets)} times, but the prediction has {len(self.index)}")
         run = np.nan_to_num(targets[self._timeline.rows][self._has_band])

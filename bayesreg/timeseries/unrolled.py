@@ -53,7 +53,9 @@ class Unrolled:
 
         by_step = X.T.reshape(X.shape[1], -1, self.horizon).transpose(2, 0, 1)
         start = jnp.zeros((self.lags.memory, self.outputs, by_step.shape[-1]))
-        f, inputs = (part.transpose(1, 2, 0).reshape(-1, len(X)) for part in jax.lax.scan(step, start, by_step)[1])
+        f, inputs = (
+            part.transpose(1, 2, 0).reshape(-1, len(X)) for part in jax.lax.scan(step, start, by_step)[1]
+        )
         return f, inputs
 
     def __call__(self, weights: jax.Array, X: jax.Array) -> jax.Array:
