@@ -152,7 +152,7 @@ def system(_):
     for name, (model, method) in kinds.items():
         rows = []
         for y, u in records[:10]:
-            fitted = NARX(2, 1, model).fit(y, u, method, progress=False)
+            fitted = NARX(2, 1, model, limits=(-1e9, 1e9)).fit(y, u, method, progress=False)
             pairs = {"training": (y, u), "test": (clean, inputs)}
             row = {
                 part: np.nanmean((fitted.predict(*pair, paths=2).mean - pair[0]) ** 2)

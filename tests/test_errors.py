@@ -26,12 +26,12 @@ def without_f(X, y=None):
 MISTAKES = [
     (lambda: br.fit(spoiled(X, (3, 1), np.nan), y), "X has a missing value .* row 3, column 1"),
     (lambda: br.fit(X, spoiled(y, 5, np.inf)), "y has an infinite value at row 5"),
-    (lambda: br.fit(pd.DataFrame(spoiled(X, (4, 1), np.nan), columns=["a", "b"]), y), "row 4, column 'b'"),
+    (lambda: br.fit(pd.DataFrame(spoiled(X, (4, 1), np.inf), columns=["a", "b"]), y), "row 4, column 'b'"),
     (
-        lambda: br.fit(pd.DataFrame(spoiled(X, (2, 0), "?"), columns=["a", "b"]), y),
-        "'\\?'.* row 2, column 'a'",
+        lambda: br.fit(pd.DataFrame(spoiled(X, (2, 0), "<0.5"), columns=["a", "b"]), y),
+        "'<0.5'.* row 2, column 'a'",
     ),
-    (lambda: br.fit(pd.DataFrame({"a": pd.array([1, None], "Int64")}), [1, 2]), "row 1, column 'a'"),
+    (lambda: br.fit(X[:2], pd.Series([1, None], dtype="Int64", name="a")), "row 1, column 'a'"),
     (lambda: br.fit(pd.DataFrame({"t": pd.date_range("2020", periods=12)}), y), "real numbers.* column 't'"),
     (lambda: br.fit(np.ma.masked_greater(X, 0), y), "X has a missing value"),
     (lambda: br.fit(X + 1j, y), "X must hold real numbers"),

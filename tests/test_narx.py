@@ -118,7 +118,7 @@ def test_several_outputs_feed_one_another(rng):
 def test_the_unrolled_jacobian_is_that_of_automatic_differentiation(rng, float64):
     y, u = [rng.normal(size=(length, 2)) for length in (23, 9)], [rng.normal(size=n) for n in (23, 9)]
     fitted = NARX([1, 3], [0], br.Model(br.MLP(3, bypass=True))).fit(y, u)
-    problem = problem_for(fitted.regression.model, fitted.lagged.data, None)
+    problem = problem_for(fitted.regression.model, br.Evidence(), fitted.lagged.data, None)
     windowed, weights = WindowedProblem.of(problem, fitted.lagged, 7), rng.normal(size=problem.layout.size)
     function, X = windowed.rows.function, windowed.rows._blocks[0].T
     expected = jax.jacfwd(function)(weights, X).transpose(2, 0, 1)

@@ -21,11 +21,15 @@ LAYERS = [
     "assess",
     "pruning",
     "smoothers",
+    "presets",
     "selection",
     "timeseries",
     "location",
     "datasets",
     "plots",
+    "choices",
+    "estimator",
+    "cli",
 ]
 
 
@@ -36,7 +40,7 @@ def test_each_layer_imports_only_from_those_above_it():
             modules = [node.module] if isinstance(node, ast.ImportFrom) else []
             modules += [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             for module in modules:
-                if module.startswith("bayesreg"):
+                if module.startswith("bayesreg."):
                     assert LAYERS.index(module.split(".")[1]) <= LAYERS.index(layer), (
                         f"{file} imports {module}"
                     )
@@ -47,6 +51,7 @@ def test_importing_changes_no_setting_and_loads_nothing_slow():
 import sys, jax
 before = dict(jax.config.values)
 import bayesreg
+bayesreg.fit, bayesreg.plots, bayesreg.timeseries, bayesreg.assess
 assert {name: jax.config.values[name] for name in before} == before
 assert not jax.live_arrays()
 assert not {"matplotlib", "arviz_base", "arviz_stats", "sklearn"} & set(sys.modules)
@@ -55,7 +60,7 @@ assert not {"matplotlib", "arviz_base", "arviz_stats", "sklearn"} & set(sys.modu
 
 
 def test_numpyro_stays_whole_if_arviz_is_imported_first():
-    script = "import arviz_stats, bayesreg, numpyro; numpyro.distributions.distribution.Unit"
+    script = "import arviz_stats, bayesreg, numpyro; bayesreg.fit; numpyro.distributions.distribution.Unit"
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
 
 

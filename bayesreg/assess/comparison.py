@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesreg.assess.leave_one_out import RELIABLE_K, loo
 from bayesreg.data.options import check_instance, check_probability
-from bayesreg.data.tables import Array
+from bayesreg.data.tables import Array, Table, encoded
 from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.prediction import Prediction
 from bayesreg.posterior.summary import describe
@@ -81,9 +81,9 @@ def compare(
     return pd.DataFrame(list(rows.values()), index=list(rows), columns=COLUMNS).fillna(np.nan).infer_objects()
 
 
-def spread_rows(fit: Fit) -> Array:
+def spread_rows(fit: Fit) -> Table:
     """A bounded number of the training rows."""
-    return fit.data.X[:: -(-len(fit.data.X) // _DISTANCE_ROWS)]
+    return encoded(fit.data.X[:: -(-len(fit.data.X) // _DISTANCE_ROWS)])
 
 
 def _check(fits: Any) -> None:

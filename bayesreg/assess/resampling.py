@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count, check_instance
-from bayesreg.data.tables import Array
+from bayesreg.data.tables import Array, encoded
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.refitting import refit, working_on
 from bayesreg.posterior.fit import Fit
@@ -18,7 +18,7 @@ from bayesreg.posterior.fit import Fit
 def validation_error(fit: Fit, validation: Any) -> float:
     """The mean squared error on a pair (X, y)."""
     data = fit.data.new_rows("validation", validation)
-    return float(np.mean((fit.predict(data.X).mean - data.shaped_like_y(data.y)) ** 2))
+    return float(np.mean((fit.predict(data.inputs).mean - data.shaped_like_y(data.y)) ** 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ def _refit_and_predict(
             data, X = task(number)
             again = replace(refit(fit, data, run.afresh()), devices=fit.devices)
             bar.update()
-            return again.predict(X).mean.reshape(len(X), -1), again.converged
+            return again.predict(encoded(X)).mean.reshape(len(X), -1), again.converged
 
         if not isinstance(fit.method, Optimizing):  # these use every core themselves
             return [predict(number) for number in range(count)]

@@ -1,11 +1,14 @@
 """The training data of one fit, and new rows checked against it."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from bayesreg.data.encoding import DataWarning, Encoding
 from bayesreg.data.tables import Array, Table, read_table
+from bayesreg.data.unknowns import completions
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,14 +18,15 @@ class Dataset:
     inputs: Table
     targets: Table
     row_weights: Array
+    encoding: Encoding | None = None
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any = None) -> "Dataset":
-        inputs, targets = read_table("X", X), read_table("y", y)
+        (encoding, inputs), targets = Encoding.learn(X), read_table("y", y)
         rows = len(inputs.values)
         _check_rows("y", targets, rows)
         if sample_weight is None:
-            return cls(inputs, targets, np.ones(rows))
+            return cls(inputs, targets, np.ones(rows), encoding)
         table = read_table("sample_weight", sample_weight)
         _check_rows("sample_weight", table, rows)
         if table.values.shape[1] != 1:
@@ -37,7 +41,7 @@ class Dataset:
             )
         if not weights.any():
             raise ValueError("sample_weight is zero for every row")
-        return cls(inputs, targets, weights)
+        return cls(inputs, targets, weights, encoding)
 
     @property
     def X(self) -> Array:
@@ -57,7 +61,7 @@ class Dataset:
 
     def take(self, rows: Any) -> "Dataset":
         inputs, targets = (replace(table, values=table.values[rows]) for table in (self.inputs, self.targets))
-        return Dataset(inputs, targets, self.row_weights[rows])
+        return Dataset(inputs, targets, self.row_weights[rows], self.encoding)
 
     def distinct(self) -> "Dataset":
         """Identical rows merged into one with their total weight, in an order that the values decide."""
@@ -66,8 +70,41 @@ class Dataset:
         _, first, copy_of = np.unique(rows, axis=0, return_index=True, return_inverse=True)
         return replace(counted.take(first), row_weights=np.bincount(copy_of.ravel(), counted.row_weights))
 
+    @property
+    def columns(self) -> dict[str, slice]:
+        """The user's columns, each with the inputs that it became."""
+        if self.encoding is not None:
+            return self.encoding.slices
+        return {name: slice(at, at + 1) for at, name in enumerate(self.input_names)}
+
+    def completions(self, X: Array) -> Array:
+        return completions(X, self.X[self.row_weights > 0])
+
     def new_inputs(self, X: Any) -> Array:
-        """New rows as a matrix in the training order of columns; data frames are matched by name."""
+        """`encoded`, with each unknown value at its average over similar training rows."""
+        values = self.encoded(X)
+        is_unknown = np.isnan(values)
+        return (
+            np.where(is_unknown, self.completions(values).mean(axis=0), values)
+            if is_unknown.any()
+            else values
+        )
+
+    def encoded(self, X: Any) -> Array:
+        """New rows as the model's inputs, with NaN for a value of a kind that training never met."""
+        if isinstance(X, Table):
+            return X.values
+        if self.encoding is not None:
+            values = self.encoding.apply(X)
+            for name, at in self.columns.items():
+                if rows := np.isnan(values[:, at.start]).sum():
+                    found = (
+                        f"{rows} of the rows have a missing value or an unseen category in column {name!r}"
+                    )
+                    warnings.warn(
+                        f"{found}; they take those of similar training rows", DataWarning, stacklevel=3
+                    )
+            return values
         values = read_table("X", X, self.inputs.labels).values
         if values.shape[1] != self.X.shape[1]:
             hint = "; pass a single row as [[...]]" if values.shape == (self.X.shape[1], 1) else ""
@@ -87,7 +124,9 @@ class Dataset:
             raise TypeError(f"{name} must be a pair (X, y)")
         X = self.new_inputs(pair[0])
         y = self.new_targets(pair[1], len(X))
-        return Dataset(replace(self.inputs, values=X), replace(self.targets, values=y), np.ones(len(X)))
+        return Dataset(
+            replace(self.inputs, values=X), replace(self.targets, values=y), np.ones(len(X)), self.encoding
+        )
 
     def shaped_like_y(self, values: Array) -> Array:
         """Drop the last (outputs) axis if the user's y had none."""

@@ -60,6 +60,14 @@ class Scaling:
         tamed = replace(data.targets, values=np.clip(data.y, low - reach, high + reach))
         return cls.standard(replace(data, targets=tamed))
 
+    @classmethod
+    def unit_range(cls, data: Dataset) -> "Scaling":
+        """Every column from -1 to 1."""
+        X, y = data.X[data.row_weights > 0], data.y[data.row_weights > 0]
+        x_half, y_half = np.ptp(X, axis=0) / 2, np.ptp(y, axis=0) / 2
+        x_gain = np.divide(1, x_half, out=np.zeros_like(x_half), where=x_half > 0)
+        return cls(X.min(axis=0) + x_half, x_gain, y.min(axis=0) + y_half, np.where(y_half > 0, y_half, 1))
+
     def unskewed(self, data: Dataset) -> "Scaling":
         """Also compress the long tail of each skewed column, which spreads out where most rows lie."""
         scaled = self.inputs(data.X)

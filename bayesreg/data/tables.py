@@ -23,6 +23,11 @@ class Table:
         return self.labels or numbered
 
 
+def encoded(values: Array) -> Table:
+    """Marks a matrix as the model's own inputs, so that `predict` does not take it for the user's columns."""
+    return Table(values, None, False)
+
+
 def read_table(
     name: str, source: Any, columns: Sequence[str] | None = None, *, allow_missing: bool = False
 ) -> Table:
@@ -32,11 +37,8 @@ def read_table(
     native = nw.from_native(source, eager_only=True, allow_series=True, pass_through=True)
     labels = None
     if isinstance(native, nw.DataFrame):
-        by_label = {str(label): label for label in native.columns}
-        labels = tuple(by_label if columns is None else columns)
-        if missing := [label for label in labels if label not in by_label]:
-            raise ValueError(f"{name} lacks the column {', '.join(map(repr, missing))}")
-        parts = [native.get_column(by_label[label]).to_numpy() for label in labels]
+        by_name = columns_by_name(name, native, columns)
+        labels, parts = tuple(by_name), [series.to_numpy() for series in by_name.values()]
         parts = [_as_floats(name, part, (label,)) for part, label in zip(parts, labels, strict=True)]
         values = np.column_stack(parts) if parts else np.empty((len(native), 0))
     elif isinstance(native, nw.Series):
@@ -50,10 +52,19 @@ def read_table(
     if is_bad.any():
         index = tuple(np.argwhere(is_bad)[0])
         found = "a missing value (NaN)" if np.isnan(values[index]) else "an infinite value"
-        raise ValueError(f"{name} has {found} at {_place(index, labels)}")
+        hint = "; pass a data frame to have it filled" * (name == "X" and bool(np.isnan(values[index])))
+        raise ValueError(f"{name} has {found} at {_place(index, labels)}{hint}")
     matrix = np.ascontiguousarray(values.reshape(len(values), -1))
     matrix.flags.writeable = False
     return Table(matrix, labels, values.ndim == 1)
+
+
+def columns_by_name(name: str, frame: Any, wanted: Sequence[str] | None) -> dict[str, Any]:
+    by_label = {str(label): label for label in frame.columns}
+    labels = by_label if wanted is None else wanted
+    if missing := [label for label in labels if label not in by_label]:
+        raise ValueError(f"{name} lacks the column {', '.join(map(repr, missing))}")
+    return {label: frame.get_column(by_label[label]) for label in labels}
 
 
 def _as_floats(name: str, source: Any, labels: Sequence[str] | None) -> Array:

@@ -44,6 +44,7 @@ def fit(
     Parameters
     ----------
     X : array, list or data frame, (rows, inputs) or (rows,)
+        A data frame may have categories, booleans and missing values.
     y : array, list or data frame, (rows,) or (rows, outputs)
     model : Model or NumPyro model, optional
         A NumPyro model of your own needs `NUTS` or `HMC`, and gets `NUTS` by default.
@@ -111,25 +112,25 @@ def _prepared(
         return committee, 25 * (inputs + 2), partial(committee.fit, data)
     if model is None or isinstance(model, Model):
         method = method or Evidence()
-        problem = problem_for(model or method.default_model(inputs), data, standardize)
-        method.check(problem)
+        problem = problem_for(model or method.default_model(inputs), method, data, standardize)
         return method, problem.layout.size, partial(method.fit, problem)
     sampler = _sampler_for(model, method, standardize)
     target, arguments = programs.as_target(model, data)
     return sampler, target.size, partial(sampler.fit_program, model, target, arguments, data)
 
 
-def problem_for(model: Model, data: Dataset, standardize: bool | None) -> Problem:
+def problem_for(model: Model, method: Method, data: Dataset, standardize: bool | None) -> Problem:
     model, network = with_outputs(model, data), model.network
     if isinstance(network, Function):
         _check_function(network, data)
     scaling = Scaling.identity(data)
     if network.standardizes if standardize is None else standardize:
-        scaling = Scaling.standard(data, centre=getattr(network, "intercept", True))
+        scaling = method.scaling(data, model)
     problem = Problem(model, data, scaling)
     model.prior.hyperprior_for(problem.layout)
     if isinstance(model.noise, ConstantNoise):
         model.noise.hyperprior_for(scaling.y_scale)
+    method.check(problem)
     return problem
 
 

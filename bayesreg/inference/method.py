@@ -7,7 +7,9 @@ from typing import Any, ClassVar, Self
 import jax
 import numpy as np
 
+from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count, check_positive
+from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.run import Run
@@ -26,6 +28,9 @@ class Method(ABC):
 
     def default_model(self, inputs: int) -> Model:
         return Model()
+
+    def scaling(self, data: Dataset, model: Model) -> Scaling:
+        return Scaling.standard(data, centre=getattr(model.network, "intercept", True))
 
     def suits_gpu(self, rows: int, weights: int) -> bool:
         return curvature_suits_gpu(rows, weights)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.inference.committee.method import Committee
-from bayesreg.inference.method import Optimizing
+from bayesreg.inference.method import Method, Optimizing
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.regularized import Regularized
 from bayesreg.inference.run import Run
@@ -31,7 +31,7 @@ def working_on(
         yield run
 
 
-def fresh_method(fit: Fit) -> Optimizing | Sampling | Committee:
+def fresh_method(fit: Fit) -> Method | Committee:
     """The fit's method, without anything that has seen its data."""
     if isinstance(fit.method, Sampling):
         return replace(fit.method, checkpoint=None, row_shards=None)

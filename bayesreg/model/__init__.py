@@ -1,1 +1,4 @@
 """The parts of a model, and the NumPyro program that they make."""
+
+# ArviZ registers NumPyro as a lazy module, which importing a submodule first would leave half made.
+from numpyro import distributions as _distributions  # noqa: F401

@@ -18,6 +18,10 @@ LOG_2PI = float(np.log(2 * np.pi))
 
 
 class Family(ABC):
+    def __reduce__(self) -> str:
+        """Families are told apart by identity, which copies and worker processes must keep."""
+        return next(name for name, family in FAMILIES.items() if family is self)
+
     @abstractmethod
     def distribution(self, loc: Any, scale: Any, df: Any) -> dist.Distribution: ...
 
@@ -185,3 +189,4 @@ class Student(Family):
 
 
 NORMAL, DOUBLE_EXPONENTIAL, STUDENT = Normal(), DoubleExponential(), Student()
+FAMILIES = {"NORMAL": NORMAL, "DOUBLE_EXPONENTIAL": DOUBLE_EXPONENTIAL, "STUDENT": STUDENT}

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def _rows(fit: Fit, X: Any, y: Any) -> tuple[Any, Any, str]:
     if (X is None) != (y is None):
         raise ValueError("give both X and y, or neither to use the training rows")
-    return (fit.data.X, fit.data.y, "training rows") if X is None else (X, y, "given rows")
+    return (fit.data.inputs, fit.data.y, "training rows") if X is None else (X, y, "given rows")
 
 
 def calibration(fits: Fit | Mapping[str, Fit], X: Any = None, y: Any = None) -> "Figure":

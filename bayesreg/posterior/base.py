@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesreg.data.dataset import Dataset
 from bayesreg.data.tables import Array
+from bayesreg.data.unknowns import DONORS
 from bayesreg.posterior.components import Components
 
 _BLOCK_ELEMENTS = 2**22
@@ -50,7 +52,7 @@ class Draws:
         return self.evaluate(X, lambda part, rows: part.log_density(y[rows].T)).sum(axis=-1) * row_weights
 
 
-class Posterior(ABC):
+class Predictor(ABC):
     @property
     @abstractmethod
     def size(self) -> int:
@@ -60,6 +62,26 @@ class Posterior(ABC):
     def components(self, X: Array) -> Sequence[Components]:
         """The predictive mixture at rows given in the user's units."""
 
+
+class Posterior(Predictor):
     @abstractmethod
     def draws(self, shape: tuple[int, int], rng: np.random.Generator) -> Draws:
         """Fresh draws in this (chain, draw) shape; a sampled posterior gives those it has."""
+
+
+@dataclass(frozen=True, eq=False)
+class OverUnknowns(Predictor):
+    """A mixture over the ways to complete rows that have unknown values, which widens their error bars."""
+
+    predictor: Predictor
+    data: Dataset
+
+    @property
+    def size(self) -> int:
+        return self.predictor.size * DONORS
+
+    def components(self, X: Array) -> Sequence[Components]:
+        if not np.isnan(X).any():
+            return self.predictor.components(X)
+        versions = map(self.predictor.components, self.data.completions(X))
+        return [part.weighted(1 / DONORS) for parts in versions for part in parts]

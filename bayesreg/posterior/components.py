@@ -1,8 +1,9 @@
 """The terms of a predictive mixture over some rows, in the user's units."""
 
+import copy
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,6 +20,11 @@ class Components(ABC):
     weight: Array
     mean: Array
     function_variance: Array | None
+
+    def weighted(self, share: float) -> Self:
+        other = copy.copy(self)
+        vars(other)["weight"] = self.weight * share
+        return other
 
     @property
     @abstractmethod
@@ -45,9 +51,6 @@ class NoisyComponents(Components):
     family: Family
     scale: Array
     df: Array | None
-
-    def weighted(self, share: float) -> "NoisyComponents":
-        return replace(self, weight=self.weight * share)
 
     @property
     def noise_variance(self) -> Array:

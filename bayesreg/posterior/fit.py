@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.data.atomic import replacing
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import Function
-from bayesreg.posterior import relevance
-from bayesreg.posterior.base import Draws, Posterior
+from bayesreg.posterior import portable, relevance, storage
+from bayesreg.posterior.base import Draws, OverUnknowns, Posterior, Predictor
 from bayesreg.posterior.devices import OnDevice
 from bayesreg.posterior.diagnostics import Diagnostics
 from bayesreg.posterior.export import to_datatree
@@ -120,13 +121,14 @@ class Fit:
 
     def predict(self, X: Any) -> Prediction:
         """The predictive distribution at new rows. A data frame's columns are matched by name."""
-        inputs = self.data.new_inputs(X)
-        return Prediction(
-            OnDevice(self.posterior, self.devices),
-            self.data,
-            inputs,
-            lambda rows: self.support.is_outside(rows),
-        )
+        inputs = self.data.encoded(X)
+        posterior: Predictor = OnDevice(self.posterior, self.devices)
+        if np.isnan(inputs).any():
+            posterior = OverUnknowns(posterior, self.data)
+        return Prediction(posterior, self.data, inputs, self._is_outside)
+
+    def _is_outside(self, X: Array) -> Array:
+        return self.support.is_outside(np.nan_to_num(X)) | np.isnan(X).any(axis=1)
 
     def draws(self, draws: int = 500, seed: int = 0) -> Draws:
         """A sampler's own draws, or four chains of `draws` independent ones from an approximation."""
@@ -147,6 +149,23 @@ class Fit:
         groups = None if self.weight_precision is None else list(self.weight_precision)
         rng = np.random.default_rng([seed, 1])
         return to_datatree(self.draws(draws, seed), self.data.take(rows), groups, self.sample_stats, rng)
+
+    def save(self, path: Any) -> None:
+        """Write the whole fit, with its training rows, to one file that `bayesreg.load` reads."""
+        storage.save(self, path)
+
+    def to_netcdf(self, path: Any, **options: Any) -> None:
+        """Write `to_arviz(**options)` to a file that ArviZ's `from_netcdf` reads."""
+        tree = self.to_arviz(**options)
+        with replacing(path) as partial:
+            tree.to_netcdf(partial, engine="h5netcdf")
+
+    def to_numpy(self, path: Any) -> None:
+        """Write a Python module that predicts with NumPy alone, and its arrays beside it.
+
+        For "pump.py" they are in "pump.arrays.npz". Its `predict(X)` gives the mean and the deviations.
+        """
+        portable.write(self, path)
 
     def relevance(self) -> pd.DataFrame:
         """How much each input matters, and how far the members or chains agree; most relevant first."""

@@ -110,6 +110,14 @@ class Mixture(Posterior):
     members: Sequence[GaussianPosterior]
     shares: Array
 
+    @classmethod
+    def of(cls, posterior: Posterior) -> "Mixture":
+        """One Gaussian is a mixture of itself."""
+        if isinstance(posterior, GaussianPosterior):
+            return cls([posterior], np.ones(1))
+        assert isinstance(posterior, Mixture)
+        return posterior
+
     @property
     def size(self) -> int:
         return len(self.members)

@@ -12,7 +12,7 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_probability
 from bayesreg.data.tables import Array
 from bayesreg.model.families import NORMAL
-from bayesreg.posterior.base import Posterior, row_blocks
+from bayesreg.posterior.base import Predictor, row_blocks
 from bayesreg.posterior.components import Components, NoisyComponents
 
 _SMALL_BLOCK = 2**16
@@ -34,7 +34,7 @@ class Prediction:
     """
 
     def __init__(
-        self, posterior: Posterior, data: Dataset, X: Array, is_outside: Callable[[Array], Array]
+        self, posterior: Predictor, data: Dataset, X: Array, is_outside: Callable[[Array], Array]
     ) -> None:
         self._posterior, self._data, self._X, self._is_outside = posterior, data, X, is_outside
         self._terms = posterior.size * data.y.shape[1]

@@ -18,7 +18,7 @@ _NOTICEABLE = 0.05
 
 
 def table(fit: "Fit") -> pd.DataFrame:
-    """One row for each input.
+    """One row for each of the user's columns.
 
     `relevance` is the root mean square change in the prediction when the input is shuffled, over root two,
     in deviations of y: for a linear model, the size of the standardised coefficient. `low` and `high` are
@@ -28,19 +28,20 @@ def table(fit: "Fit") -> pd.DataFrame:
     """
     effects, shares = _shuffle_effects(fit)
     noticeable = effects > _NOTICEABLE * effects.max(axis=1, keepdims=True)
+    ard_std = _ard_std(fit)
     columns = {
         "relevance": shares @ effects,
         "low": effects.min(axis=0),
         "high": effects.max(axis=0),
         "stability": shares @ noticeable,
-        "ard_std": _ard_std(fit),
+        "ard_std": [ard_std[at].max() for at in fit.data.columns.values()],
     }
-    frame = pd.DataFrame(columns, index=pd.Index(fit.data.input_names, name="input"))
+    frame = pd.DataFrame(columns, index=pd.Index(list(fit.data.columns), name="input"))
     return frame.sort_values("relevance", ascending=False)
 
 
 def _shuffle_effects(fit: "Fit") -> tuple[Array, Array]:
-    """Effects as (members or chains, inputs), and each one's share."""
+    """Effects as (members or chains, columns), and each one's share."""
     rng = np.random.default_rng(0)
     data, posterior = fit.data, fit.posterior
     chance = data.row_weights / data.row_weights.sum()
@@ -54,10 +55,11 @@ def _shuffle_effects(fit: "Fit") -> tuple[Array, Array]:
         return mean / unit
 
     base = means(rows)
-    columns = np.arange(data.X.shape[1])
-    changes = [
-        np.mean((means(np.where(columns == i, donors, rows)) - base) ** 2, axis=(1, 2)) for i in columns
-    ]
+    changes = []
+    for at in data.columns.values():
+        shuffled = rows.copy()
+        shuffled[:, at] = donors[:, at]
+        changes.append(np.mean((means(shuffled) - base) ** 2, axis=(1, 2)))
     shares = np.array(fit.shares) if fit.members else np.full(len(base), 1 / len(base))
     return np.sqrt(np.transpose(changes) / 2), shares
 

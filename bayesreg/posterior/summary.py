@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from bayesreg.data.tables import encoded
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
 
@@ -29,7 +30,7 @@ def describe(model: object) -> str:
 
 def summarize(fit: "Fit") -> Summary:
     rows, inputs = fit.data.X.shape
-    noise = fit.predict(fit.data.X[:: -(-rows // 500)]).noise_std
+    noise = fit.predict(encoded(fit.data.X[:: -(-rows // 500)])).noise_std
     facts = {
         "method": f"{type(fit.method).__name__}, {fit.seconds:.2f} s on {', '.join(fit.devices)}",
         "data": f"{rows} rows, {inputs} input{'s' * (inputs > 1)}",
@@ -54,7 +55,16 @@ def summarize(fit: "Fit") -> Summary:
         sections.append(_text(pd.DataFrame({name: dict(value) for name, value in groups.items() if value})))
     if fit.diagnostics is not None:
         sections.append(f"{_text(fit.diagnostics.table)}\n{fit.diagnostics.divergences} divergences")
-    return Summary("\n\n".join([*sections, *fit.notes, *_size_advice(fit)]))
+    return Summary(
+        "\n\n".join(
+            [
+                *sections,
+                *(fit.data.encoding.notes if fit.data.encoding else ()),
+                *fit.notes,
+                *_size_advice(fit),
+            ]
+        )
+    )
 
 
 def _weight_count(fit: "Fit") -> int:

@@ -58,12 +58,17 @@ def dependabilities(data: Dataset, run: Run, least_pairs: int = 100) -> pd.DataF
     # Pairs share rows, so they count for no more than a few for each row.
     error = np.sqrt((chance * (1 - chance) + 1 / np.maximum(pairs, 1)) / np.clip(pairs, 1, 4 * rows))
 
-    def gains(values: Array) -> Array:
+    def explained(values: Array) -> Array:
         best = np.maximum(np.where(is_enough, values, 0).max(axis=1), base)
-        return np.diff(best, axis=0, prepend=base[None]).sum(axis=1) / max(np.sum(1 - base), 1e-12)
+        return np.sum(best - base, axis=1) / max(np.sum(1 - base), 1e-12)
 
-    assured = gains(chance - _STANDARD_ERRORS * error)
-    columns = {"dependability": gains(chance), "assured": assured, "kept": assured > _CLEARLY}
+    # Many columns leave few close pairs, so the total sags and recovers; only a new height counts.
+    assured = np.diff(np.maximum.accumulate(explained(chance - _STANDARD_ERRORS * error)), prepend=0)
+    columns = {
+        "dependability": np.diff(explained(chance), prepend=0),
+        "assured": assured,
+        "kept": assured > _CLEARLY,
+    }
     return pd.DataFrame(columns, pd.Index(data.input_names, name="input"))
 
 

@@ -77,7 +77,7 @@ def select_inputs(X: Any, y: Any, model: Any = None, *, validation: Any = None, 
     data = Dataset.read(X, y)
     if isinstance(validation, tuple | list):
         validation = data.new_rows("validation", validation)
-    return select(data, [list(range(data.X.shape[1]))], model, validation, **options)
+    return select(data, [list(range(len(data.columns)))], model, validation, **options)
 
 
 def select(
@@ -101,11 +101,12 @@ def select(
     check_probability("level", level)
     if patience is not None:
         check_count("patience", patience)
-    run, names = Run(seed, None, progress), data.input_names
+    run, names = Run(seed, None, progress), list(data.columns)
     if search == "delta":
         table = dependabilities(data, run)
-        columns = np.flatnonzero(table["kept"]).tolist()
-        return Selection(columns, [names[column] for column in columns], np.nan, table)
+        return _selection(
+            data, [name for name, at in data.columns.items() if table["kept"].iloc[at].any()], np.nan, table
+        )
     data, held_out = _split(data, 0.3 if validation is None and search == "validation" else validation)
     judge = _judge(model, method, search, data, estimate, held_out, run)
     with run.on(devices.choose(None, False)), run.bar("selecting", " fits") as judge.bar:
@@ -114,7 +115,12 @@ def select(
         error = judge(columns).error
     table = pd.DataFrame(walk.log, columns=["action", "input", "error", "p_value", "taken"])
     table["input"] = [names[column] for column in table["input"]]
-    return Selection(columns, [names[column] for column in columns], error, table)
+    return _selection(data, [names[column] for column in columns], error, table)
+
+
+def _selection(data: Dataset, names: list[str], error: float, table: pd.DataFrame) -> Selection:
+    given = data.encoding.given if data.encoding else data.input_names
+    return Selection([given.index(name) for name in names], names, error, table)
 
 
 def _split(data: Dataset, validation: Any) -> tuple[Dataset, Dataset | None]:
@@ -163,8 +169,11 @@ def _walk(judge: Judge, search: str, groups: list[list[int]], level: float, pati
 
 def _by_relevance(judge: ModelJudge, columns: list[int]) -> list[int]:
     """Those that automatic relevance determination has not switched off, most relevant first."""
-    fit = judge.fit(columns, replace(judge.model, prior=replace(judge.model.prior, groups="input")))
+    fit = judge.fit(
+        judge.inputs_of(columns), replace(judge.model, prior=replace(judge.model.prior, groups="input"))
+    )
     relevance = fit.relevance()["relevance"].reindex(fit.data.input_names).to_numpy()
+    relevance = np.array([relevance[at].max() for at in judge.data.columns.values()])
     return [
         int(column)
         for column in np.argsort(-relevance)

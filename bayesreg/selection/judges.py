@@ -43,9 +43,14 @@ class Judge(ABC):
     def __call__(self, columns: Any) -> Verdict:
         key = tuple(sorted(columns))
         if key not in self._known:
-            self._known[key] = self._judge(list(key)) if key else self._constant()
+            self._known[key] = self._judge(self.inputs_of(key)) if key else self._constant()
             self.bar.update()
         return self._known[key]
+
+    def inputs_of(self, columns: Any) -> list[int]:
+        """A column of categories is several inputs, which come and go together."""
+        slices = list(self.data.columns.values())
+        return [at for column in columns for at in range(slices[column].start, slices[column].stop)]
 
     def each(self, sets: list[Any]) -> list[Verdict]:
         return self.run.map(self, sets)
@@ -83,10 +88,10 @@ class ModelJudge(Judge):
         return np.pad(X[:, columns], ((0, 0), (0, width - len(columns))))
 
     def fit(self, columns: list[int], model: Model) -> Fit:
-        data = replace(self.data, inputs=Table(self._padded(self.data.X, columns), None, False))
-        problem = problem_for(model, data, None)
-        self.method.check(problem)
-        return self.method.fit(problem, self.run.afresh())
+        data = replace(
+            self.data, inputs=Table(self._padded(self.data.X, columns), None, False), encoding=None
+        )
+        return self.method.fit(problem_for(model, self.method, data, None), self.run.afresh())
 
     def _judge(self, columns: list[int]) -> Verdict:
         fit = self.fit(columns, self.model)

@@ -96,7 +96,7 @@ def batches(posterior: Posterior, paths: int, reach: Array, rng: np.random.Gener
     """About `paths` paths; or for zero, what a run without noise needs. `reach` scales each member's moves."""
     if isinstance(posterior, SampledPosterior):
         return [_from_draws(posterior, paths or _NOISELESS_DRAWS, rng)]
-    mixture: Any = posterior if isinstance(posterior, Mixture) else Mixture([posterior], np.ones(1))  # type: ignore[list-item]
+    mixture = Mixture.of(posterior)
     alike: dict[Any, list[Batch]] = {}
     # Half of the paths follow the shares and half are spread evenly, so that every member has some.
     pairs = np.diff(np.round(np.cumsum(mixture.shares + 1 / mixture.size) * paths / 4), prepend=0)

@@ -11,6 +11,7 @@ from bayesreg.data.lags import Lagged
 from bayesreg.data.options import check_count
 from bayesreg.data.series import Recording, continued, is_indexed, time_index
 from bayesreg.data.tables import Array
+from bayesreg.posterior import storage
 from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.summary import Summary
 from bayesreg.timeseries import scores
@@ -219,6 +220,10 @@ class FittedNARX:
     def residual_tests(self, y: Any = None, u: Any = None, max_lag: int = 20) -> "scores.ResidualTests":
         """Whether the one-step errors are white, and unrelated to the inputs."""
         return scores.residual_tests(self, self._recordings(y, u), max_lag)
+
+    def save(self, path: Any) -> None:
+        """Write the whole fit, with its recordings, to one file that `bayesreg.load` reads."""
+        storage.save(self, path)
 
     def summary(self) -> Summary:
         """The regression's summary, and the training errors in open and closed loop."""

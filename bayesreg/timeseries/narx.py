@@ -14,6 +14,7 @@ from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.fitting import fit_dataset, problem_for
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.run import Run
+from bayesreg.inference.sampling.methods import Sampling
 from bayesreg.model.model import Model
 from bayesreg.posterior import devices
 from bayesreg.posterior.fit import Fit
@@ -120,7 +121,7 @@ class NARX:
 
     def _model(self, method: Any, lagged: Lagged) -> Any:
         """A bypass holds the linear dynamics, which saturating units would only imitate."""
-        if self.model is not None or not hasattr(method, "default_model"):
+        if self.model is not None or not isinstance(method, Optimizing | Sampling):
             return self.model
         default = method.default_model(len(lagged.lags.terms))
         return replace(default, network=replace(default.network, bypass=True))
@@ -140,8 +141,7 @@ class NARX:
         model = self._model(method, lagged)
         check_instance("model, for a horizon above one,", model, Model, "a Model(...)")
         with run.on(_device(device)):
-            problem = problem_for(model, lagged.data, standardize)
-            method.check(problem)
+            problem = problem_for(model, method, lagged.data, standardize)
             return fit_multistep(problem, lagged, horizon, method, run)
 
 

@@ -104,16 +104,18 @@ class Calibration:
         for number in bands:
             cases = band == number
             runs = len(np.unique(time[cases])) / min(2.0**number, 16)  # errors far ahead overlap
+            levels = np.clip(_LEVEL + np.array([-1, 0, 1]) * np.sqrt(_LEVEL * (1 - _LEVEL) / runs), 0.5, 1)
             known = [row[np.isfinite(row)] for row in ratios[:, cases]]
-            found = [np.quantile(row, _LEVEL) if len(row) else 1.0 for row in known]
-            factors.append(np.log(np.clip(found, 0.02, 50)))
-            doubts.append(runs**-0.5)
+            found = [np.quantile(row if len(row) else 1.0, levels) for row in known]
+            low, middle, high = np.log(np.clip(found, 0.02, 50)).T
+            factors.append(middle)
+            doubts.append((high - low) / 2)
             rmse.append(np.sqrt(np.mean(errors[:, cases] ** 2, axis=1)))
         logs = np.transpose(factors)
         if is_relative:
             logs = logs - logs[:, :1]
         # A factor within its standard error of one is taken for one, and a clear one nearly in full.
-        shrunk = logs * np.maximum(1 - np.square(doubts) / np.maximum(logs**2, 1e-12), 0)
+        shrunk = logs * np.maximum(1 - np.transpose(doubts) ** 2 / np.maximum(logs**2, 1e-12), 0)
         return cls(bands, np.transpose(rmse), np.exp(shrunk))
 
     @classmethod

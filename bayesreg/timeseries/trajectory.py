@@ -13,7 +13,7 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_probability
 from bayesreg.data.series import Channels
 from bayesreg.data.tables import Array
-from bayesreg.posterior.base import Draws, Posterior
+from bayesreg.posterior.base import Predictor
 from bayesreg.posterior.components import Components
 from bayesreg.posterior.prediction import Prediction
 from bayesreg.timeseries.simulator import Paths
@@ -26,7 +26,7 @@ class DivergenceWarning(RuntimeWarning):
 
 
 @dataclass(frozen=True, eq=False)
-class _PathMixture(Posterior):
+class _PathMixture(Predictor):
     """Paths as the posterior of a regression whose one input is the row's number."""
 
     paths: Paths
@@ -37,9 +37,6 @@ class _PathMixture(Posterior):
 
     def components(self, X: Array) -> Sequence[Components]:
         return self.paths.components(X)
-
-    def draws(self, shape: tuple[int, int], rng: np.random.Generator) -> Draws:
-        raise TypeError("paths have no weights to draw")
 
 
 @dataclass(frozen=True, eq=False)

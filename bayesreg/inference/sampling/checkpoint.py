@@ -1,7 +1,6 @@
 """A folder from which a killed run resumes: one file of state, and one for each block of draws."""
 
 import json
-import os
 import zipfile
 from dataclasses import asdict
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from bayesreg.data.atomic import replacing
 from bayesreg.inference.sampling.state import Progress, State
 
 FORMAT = 1
@@ -74,12 +74,8 @@ class Checkpoint:
         return State(chains, rungs, Progress(**header["progress"]), blocks)
 
     def _write(self, name: str, arrays: dict[str, Any]) -> None:
-        partial = self._folder / "bayesreg-partial"
-        with partial.open("wb") as file:
+        with replacing(self._folder / name) as partial, partial.open("wb") as file:
             np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self._folder / name)
 
     def _read(self, name: str) -> dict[str, Any]:
         try:

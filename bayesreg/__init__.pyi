@@ -1,0 +1,55 @@
+from . import assess, datasets, location, plots, presets, pruning, selection, smoothers, timeseries
+from .assess import compare
+from .data.encoding import DataWarning
+from .data.files import read
+from .estimator import BayesianRegressor
+from .inference.committee.method import Committee
+from .inference.early_stopping import EarlyStopping
+from .inference.evidence import Evidence
+from .inference.fitting import fit
+from .inference.map import MAP
+from .inference.regularized import Regularized
+from .inference.sampling.methods import HMC, NUTS
+from .model import noise, priors
+from .model.model import Model
+from .model.networks import MLP, Function, Linear
+from .optimize import optimizers
+from .posterior.diagnostics import ConvergenceWarning
+from .posterior.fit import Fit
+from .posterior.prediction import Prediction
+from .posterior.storage import load
+
+__all__ = [
+    "HMC",
+    "MAP",
+    "MLP",
+    "NUTS",
+    "BayesianRegressor",
+    "Committee",
+    "ConvergenceWarning",
+    "DataWarning",
+    "EarlyStopping",
+    "Evidence",
+    "Fit",
+    "Function",
+    "Linear",
+    "Model",
+    "Prediction",
+    "Regularized",
+    "assess",
+    "compare",
+    "datasets",
+    "fit",
+    "load",
+    "location",
+    "noise",
+    "optimizers",
+    "plots",
+    "presets",
+    "priors",
+    "pruning",
+    "read",
+    "selection",
+    "smoothers",
+    "timeseries",
+]

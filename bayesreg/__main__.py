@@ -1,0 +1,5 @@
+"""`python -m bayesreg` is the `bayesreg` command."""
+
+from bayesreg.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,53 @@
+"""Models and backends from plain words, for the command line and the estimator.
+
+Nothing here loads JAX until it is called, so that `bayesreg --help` is quick.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import bayesreg as br
+from bayesreg.data.options import check_choice
+
+METHODS = ("evidence", "map", "nuts", "hmc", "regularized", "trainbr", "brnn")
+PRIORS = ("gaussian", "laplace")
+NOISES = ("gaussian", "laplace", "student", "heteroscedastic")
+
+
+def method_named(name: Any, hidden: Any = None) -> Any:
+    """Anything but a word is taken for a backend already."""
+    if not isinstance(name, str):
+        return name
+    check_choice("method", name, METHODS)
+    if name in ("trainbr", "brnn"):
+        preset = br.presets.TrainBR if name == "trainbr" else br.presets.BRNN
+        return preset() if hidden is None else preset(hidden)
+    return (br.Evidence, br.MAP, br.NUTS, br.HMC, br.Regularized)[METHODS.index(name)]()
+
+
+def model_named(
+    base: Any, method: Any, inputs: int, hidden: Any, activation: Any, prior: Any, groups: Any, noise: Any
+) -> Any:
+    """`base`, or else the method's default, with the parts that are named. `hidden` is 0 for a linear model."""
+    if all(part is None for part in (hidden, activation, prior, groups, noise)):
+        return base
+    model = base or (method.default_model(inputs) if hasattr(method, "default_model") else br.Model())
+    if not isinstance(model, br.Model):
+        raise TypeError("hidden, activation, prior, groups and noise change a Model, not a NumPyro model")
+    network, weights, errors = model.network, model.prior, model.noise
+    if hidden in (0, (), [], (0,), [0]):
+        network = br.Linear()
+    elif hidden is not None:
+        network = replace(network, hidden=hidden) if isinstance(network, br.MLP) else br.MLP(hidden)
+    if activation is not None and isinstance(network, br.MLP):
+        network = replace(network, activation=activation)
+    if prior is not None:
+        check_choice("prior", prior, PRIORS)
+        weights = (br.priors.Gaussian, br.priors.Laplace)[PRIORS.index(prior)](weights.groups)
+    if noise is not None:
+        check_choice("noise", noise, NOISES)
+        kinds = br.noise.Gaussian, br.noise.Laplace, br.noise.StudentT, br.noise.Heteroscedastic
+        errors = kinds[NOISES.index(noise)]()
+    return replace(
+        model, network=network, prior=replace(weights, groups=groups or weights.groups), noise=errors
+    )

@@ -1,0 +1,40 @@
+"""From the arguments to a command, and from a user's mistake to one line and an exit code."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from bayesreg.cli import arguments
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"bayesreg: warning: {message}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = arguments.build().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        from bayesreg.cli import commands  # only now, since it loads JAX
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = _show_warning
+            getattr(commands, options.command)(options)
+            sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ValueError, TypeError, OSError, FloatingPointError) as error:
+        is_system = isinstance(error, OSError) and error.filename
+        print(
+            f"bayesreg: error: {f'{error.filename}: {error.strerror}' if is_system else error}",
+            file=sys.stderr,
+        )  # type: ignore[union-attr]
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

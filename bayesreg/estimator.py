@@ -1,0 +1,103 @@
+"""`BayesianRegressor`: `fit` behind scikit-learn's interface."""
+
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bayesreg.choices import method_named, model_named
+from bayesreg.inference.fitting import fit
+from bayesreg.posterior.prediction import Prediction
+
+
+class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Bayesian neural regression. With nothing set, it is the default committee of `bayesreg.fit`.
+
+    Parameters
+    ----------
+    model : Model or NumPyro model, optional
+    method : backend or str, optional
+        The words are "evidence", "map", "nuts", "hmc", "regularized", "trainbr" and "brnn".
+    hidden : int or tuple of int, optional
+        Units in each layer, or 0 for a linear model. This and the next four replace parts of the model.
+    activation : str, optional
+    prior : {"gaussian", "laplace"}, optional
+    groups : {"layer", "all", "input"}, optional
+    noise : {"gaussian", "laplace", "student", "heteroscedastic"}, optional
+    standardize, time_budget, device
+        As for `bayesreg.fit`.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    fit_ : Fit
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> X, y = br.datasets.motorcycle()
+    >>> mean, std = br.BayesianRegressor(hidden=8).fit(X, y).predict(X, return_std=True)
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        method: Any = None,
+        *,
+        hidden: Any = None,
+        activation: str | None = None,
+        prior: str | None = None,
+        groups: str | None = None,
+        noise: str | None = None,
+        standardize: bool | None = None,
+        time_budget: float | None = None,
+        device: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.model, self.method, self.hidden, self.activation = model, method, hidden, activation
+        self.prior, self.groups, self.noise, self.standardize = prior, groups, noise, standardize
+        self.time_budget, self.device, self.random_state = time_budget, device, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A data frame may have categories and missing values. A row's weight is how often it counts."""
+        if nw.dependencies.is_into_dataframe(X):
+            validate_data(self, X, y, skip_check_array=True)
+        else:
+            X, checked = validate_data(self, X, y, dtype=float, multi_output=True, y_numeric=True)
+            y = y if hasattr(y, "name") or hasattr(y, "columns") else checked
+        if sample_weight is not None:
+            sample_weight = check_array(
+                sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight"
+            )
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        method = method_named(self.method, self.hidden)
+        parts = self.hidden, self.activation, self.prior, self.groups, self.noise
+        self.fit_ = fit(
+            X,
+            y,
+            model_named(self.model, method, self.n_features_in_, *parts),
+            method,
+            seed=int(seed),
+            standardize=self.standardize,
+            sample_weight=sample_weight,
+            time_budget=self.time_budget,
+            progress=False,
+            device=self.device,
+        )
+        return self
+
+    def predict_distribution(self, X: Any) -> Prediction:
+        """With intervals, densities and the flag for extrapolation. A frame's columns are matched by name."""
+        check_is_fitted(self)
+        is_named = nw.dependencies.is_into_dataframe(X) and self.fit_.data.encoding is not None
+        return self.fit_.predict(X if is_named else validate_data(self, X, dtype=float, reset=False))
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The mean and, with `return_std`, the deviation of a new observation, noise included."""
+        found = self.predict_distribution(X)
+        return (found.mean, found.std) if return_std else found.mean

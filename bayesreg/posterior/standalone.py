@@ -1,0 +1,153 @@
+"""Predictions with error bars from a model fitted by bayesreg. This module needs only NumPy.
+
+The model's arrays are in the file beside it whose name ends in ".arrays.npz".
+"""
+
+import json
+import math
+import unicodedata
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_BLOCK_ELEMENTS = 2**22
+
+
+class Prediction(NamedTuple):
+    """In y's units. `std` is that of a new observation: the function's and the noise's together."""
+
+    mean: Any
+    std: Any
+    function_std: Any
+    noise_std: Any
+
+
+def predict(X: Any) -> Prediction:
+    """X is (rows, columns) in the training order, or a data frame or dict with the columns by name."""
+    model = _model()
+    inputs, moments = _inputs(model["columns"], model["given"], X), []
+    size = max(_BLOCK_ELEMENTS // model["elements_per_row"], 1)
+    shares = np.array([member["share"] for member in model["members"]])
+    for start in range(0, len(inputs), size):
+        each = np.array([_moments(member, inputs[start : start + size]) for member in model["members"]])
+        mean, function, noise = np.tensordot(shares, each, 1)
+        moments.append([mean, function + np.tensordot(shares, (each[:, 0] - mean) ** 2, 1), noise])
+    mean, function, noise = np.concatenate(moments, axis=1)[..., 0 if model["is_vector"] else slice(None)]
+    return Prediction(mean, np.sqrt(function + noise), np.sqrt(function), np.sqrt(noise))
+
+
+@cache
+def _model() -> dict[str, Any]:
+    with np.load(Path(__file__).with_suffix(".arrays.npz")) as file:
+        arrays = dict(file)
+    return json.loads(arrays["model"].item(), object_hook=lambda node: arrays.get(node.get("array"), node))
+
+
+def _inputs(columns: list[dict[str, Any]], given: list[str], X: Any) -> Any:
+    if hasattr(X, "columns") or isinstance(X, dict):
+        by_name = {str(name): X[name] for name in getattr(X, "columns", X)}
+    else:
+        table = np.asarray(X, object).reshape(len(X), -1)
+        if table.shape[1] != len(given):
+            raise ValueError(f"X has {table.shape[1]} columns, but the model has {len(given)}")
+        by_name = dict(zip(given, table.T, strict=True))
+    parts = []
+    for column in columns:
+        name, levels = column["name"], column["levels"]
+        if levels is None:
+            values = np.asarray(by_name[name], float)[:, None]
+            is_missing = np.isnan(values)
+            is_unknown = is_missing[:, 0] & (column["fill"] is None)
+            filled = (
+                [values]
+                if column["fill"] is None
+                else [np.where(is_missing, column["fill"], values), is_missing]
+            )
+        else:
+            labels = np.array([_label(cell, levels) for cell in by_name[name]])
+            is_level = labels[:, None] == np.array(levels)
+            is_unknown, filled = ~is_level.any(axis=1), [is_level[:, len(levels) == 2 :]]
+        if is_unknown.any():
+            raise ValueError(f"row {np.argmax(is_unknown)}, column {name!r} is missing or an unseen category")
+        parts += filled
+    return np.hstack(parts).astype(float)
+
+
+def _label(cell: Any, levels: list[str]) -> str:
+    text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    text = " ".join(unicodedata.normalize("NFC", text).split())
+    if text.lower() in _model()["missing"]:
+        return "(missing)"
+    return text if text in levels else "(other)"
+
+
+def _moments(member: dict[str, Any], X: Any) -> list[Any]:
+    """The mean, the function's variance and the noise's, each (rows, outputs)."""
+    scaling = member["scaling"]
+    x = (X - scaling["x_mean"]) * scaling["x_gain"]
+    if scaling["warp"] is not None:
+        origin, width, mean, std = scaling["warp"]
+        x = (np.arcsinh((x - origin) / width) - mean) / std
+    if scaling["axes"] is not None:
+        scores = x @ scaling["axes"]
+        left_out = np.linalg.norm(x - scores @ scaling["axes"].T, axis=1)
+        x = scaling["axes_gain"] * (
+            np.column_stack([scores, left_out]) if scaling["axes_span_rows"] else scores
+        )
+    elif scaling["columns"] is not None:
+        x = x[:, scaling["columns"]]
+    f, variance = _network(member["network"], x)
+    noise = np.ones_like(f) * member["noise_variance"]
+    if member["log_scale"] is not None:
+        noise = noise * np.exp(2 * np.clip(np.add(*_network(member["log_scale"], x)), *member["bounds"]))
+    spread = (scaling["y_scale"] * member["calibration"]) ** 2
+    mean = f.mean(axis=0) * scaling["y_scale"] + scaling["y_mean"]
+    return [mean, (f.var(axis=0) + variance.mean(axis=0)) * spread, noise.mean(axis=0) * spread]
+
+
+def _network(network: dict[str, Any], x: Any) -> tuple[Any, Any]:
+    """Its values and their variances, as (draws, rows, outputs). Each array of weights has the draws first."""
+    weights, layers, slopes = network["weights"], [x[None]], []
+    for depth in range(1, network["depth"] + 1):
+        total = layers[-1] @ weights[f"layer{depth}"].swapaxes(1, 2) + weights[f"bias{depth}"][:, None]
+        activity, slope = _activate(network["activation"], total)
+        layers.append(activity)
+        slopes.append(slope[0])
+    read = {
+        name: layers[-1 if name == "output" else 0]
+        for name in ("output", "bypass", "linear")
+        if name in weights
+    }
+    f = sum(values @ weights[name].swapaxes(1, 2) for name, values in read.items())
+    f = f + weights["intercept"][:, None] if "intercept" in weights else f
+    variance = np.zeros_like(f)
+    for output in range(variance.shape[2]) if network["root"] is not None else ():
+        pick = np.tile(np.eye(variance.shape[2])[output], (len(x), 1))
+        by = {name: pick[..., None] * values[0][:, None] for name, values in read.items()} | {
+            "intercept": pick
+        }
+        pull = pick @ weights["output"][0] if slopes else pick
+        for depth in range(len(slopes), 0, -1):
+            by[f"bias{depth}"] = pull = pull * slopes[depth - 1]
+            by[f"layer{depth}"] = pull[..., None] * layers[depth - 1][0][:, None]
+            pull = pull @ weights[f"layer{depth}"][0]
+        jacobian = np.hstack([by[name].reshape(len(x), -1) for name in weights])
+        variance[0, :, output] = np.sum((jacobian @ network["root"].T) ** 2, axis=1)
+    return f, variance
+
+
+def _activate(name: str, a: Any) -> tuple[Any, Any]:
+    """The activation and its slope."""
+    if name == "tanh":
+        return (h := np.tanh(a)), 1 - h * h
+    if name == "erf":
+        return np.vectorize(math.erf)(a), 2 / math.sqrt(math.pi) * np.exp(-a * a)
+    s = 0.5 + 0.5 * np.tanh(a / 2)
+    return {
+        "logistic": (s, s * (1 - s)),
+        "relu": (np.maximum(a, 0), a > 0),
+        "softplus": (np.logaddexp(a, 0), s),
+        "silu": (a * s, s * (1 + a * (1 - s))),
+    }[name]

@@ -1,0 +1,119 @@
+import io
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from test_frames import planks
+
+import bayesreg as br
+from bayesreg.cli import verdict
+from bayesreg.cli.main import main
+
+MARKUP, FORMULA = "<script>alert(1)</script>", "=HYPERLINK(1)"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    X, y = planks(120)
+    table = X.assign(serial=[f"{FORMULA}{i}" for i in range(120)], load=y).rename(columns={"wood": MARKUP})
+    table.loc[:2, "width"] = np.nan
+    table.to_csv("data.csv", index=False, na_rep="?")
+    table.to_csv("european.csv", index=False, sep=";", decimal=",", encoding="utf-8-sig")
+
+    def call(line):
+        code = main(line.split())
+        return code, *capsys.readouterr()
+
+    return call
+
+
+def test_from_a_file_to_a_saved_fit_and_predictions(run):
+    code, summary, notes = run("fit data.csv --target load --hidden 3 --out fit.npz")
+    assert code == 0 and "120 rows" in summary and "'serial' was left out" in notes
+    found = pd.read_csv(io.StringIO(run("predict fit.npz data.csv")[1]))
+    expected = br.load("fit.npz").predict(pd.read_csv("data.csv"))
+    assert list(found) == ["mean", "std", "lower", "upper"]
+    np.testing.assert_allclose(found.T, [expected.mean, expected.std, *expected.interval(0.9)])
+    assert run("fit european.csv --target load --hidden 3 --out other.npz --quiet")[:2] == (0, "")
+    assert run("predict other.npz european.csv")[1] == run("predict fit.npz data.csv")[1]
+    assert run("predict fit.npz data.csv --keep serial --out kept.csv")[:2] == (0, "")
+    assert pd.read_csv("kept.csv")["serial"][0] == f"'{FORMULA}0"
+
+
+def test_codes_stay_categories_and_rows_without_a_target_are_named(run, tmp_path):
+    rows = [f"{code},{value}" for code, value in (("01", 1), ("02", 9), ("10", 2), ("01", ""))] * 10
+    (tmp_path / "codes.csv").write_text("\n".join(["code,y", *rows]))
+    (tmp_path / "new.csv").write_text("code\n02\n")
+    notes = run("fit codes.csv --target y --categorical code --hidden 0 --out fit.npz")[2]
+    assert "left out 10 of the rows, with no y: 5, 9" in notes
+    assert pd.read_csv(io.StringIO(run("predict fit.npz new.csv")[1]))["mean"].item() == pytest.approx(9)
+
+
+def test_the_report_stands_alone_and_keeps_names_as_text(run, tmp_path):
+    line = "compare data.csv --target load --hidden 3 --methods evidence hmc linear --time-budget 15"
+    code, table, _ = run(f"{line} --report report.html")
+    assert code == 0 and "evidence predicts the held-out rows" in table
+    tags, text, parser = [], [], HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), text.append
+    parser.feed((tmp_path / "report.html").read_text())
+    sources = [dict(attributes).get("src") or dict(attributes).get("href") for _, attributes in tags]
+    assert len(list(filter(None, sources))) == 6 and all(s.startswith("data:") for s in sources if s)
+    assert "script" not in dict(tags) and MARKUP in "".join(text) and "r_hat" in "".join(text)
+
+
+def test_the_verdict_tells_a_good_approximation_from_a_bad_one():
+    (X, y), test, line = planks(150), planks(200, 1), br.Model(br.Linear())
+    methods = {"evidence": br.Evidence(), "regularized": br.Regularized(10.0), "nuts": br.NUTS()}
+    fits = {name: br.fit(X, y, line, method) for name, method in methods.items()}
+    findings = verdict.findings(fits, br.compare(fits, test), test)
+    assert "evidence will do, but not regularized" in findings[0] and "agree with" in findings[1]
+
+
+def test_forecasts_from_a_table_and_from_a_saved_fit(run):
+    y, u = br.datasets.stepped_system(100, 0.05)
+    months = pd.date_range("2015-01-01", periods=100, freq="MS")
+    pd.DataFrame({"month": months, "y": y, "u": u}).to_csv("series.csv", index=False)
+    pd.DataFrame({"u": [0, 1, 1]}).to_csv("future.csv", index=False)
+    options = "series.csv --target y --inputs u --time month --y-lags 1,2 --u-lags 0-1 --hidden 0"
+    direct = run(f"forecast {options} --future future.csv")[1]
+    assert run(f"fit {options} --out fit.npz")[0] == 0
+    assert run("forecast fit.npz --future future.csv")[1] == direct
+    found = pd.read_csv(io.StringIO(direct))
+    expected = br.timeseries.NARX(2, 1, br.Model(br.Linear())).fit(y, u).forecast(3, [0, 1, 1])
+    np.testing.assert_allclose(found["mean"], expected.mean)
+    assert found["month"].tolist() == ["2023-05-01", "2023-06-01", "2023-07-01"]
+    assert len(pd.read_csv(io.StringIO(run("predict fit.npz series.csv")[1]))) == 100
+    _, selected, notes = run("forecast series.csv --target y --hidden 0 --steps 4")
+    assert "Selected y[t-" in notes and selected.splitlines()[-1].startswith("4,")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit absent.csv --target y --out f", "absent.csv: No such file"),
+        ("fit data.csv --target y --out f", "data.csv: there is no column 'y'; the columns are"),
+        ("fit data.csv --target serial --out f", "at row 2, column 'serial' is not a number"),
+        ("fit data.csv --target load --out data.csv", "would be overwritten"),
+        ("fit data.csv --target load --out absent/f", "does not exist"),
+        ("fit data.csv --target load --out f --activation step", "activation must be one of"),
+        ("predict data.csv data.csv", "not a fit saved by bayesreg"),
+        ("forecast data.csv", "--target"),
+        ("forecast data.csv --target load --y-lags 500", "too short"),
+        ("forecast data.csv --target load --time serial", "not a number or a date"),
+    ],
+)
+def test_a_mistake_is_one_line_and_exit_code_1(run, line, message):
+    code, out, err = run(line)
+    assert (code, out) == (1, "") and message in err.splitlines()[-1]
+
+
+def test_help_needs_no_jax_and_bad_options_exit_with_2():
+    command = [sys.executable, "-X", "importtime", "-m", "bayesreg"]
+    done = subprocess.run([*command, "--help"], capture_output=True, text=True)
+    assert done.returncode == 0 and "forecast" in done.stdout
+    assert " jax" not in done.stderr and " numpy" not in done.stderr
+    assert subprocess.run([*command, "fit"], capture_output=True).returncode == 2
