@@ -28,7 +28,7 @@ def method_named(name: Any, hidden: Any = None) -> Any:
 def model_named(
     base: Any, method: Any, inputs: int, hidden: Any, activation: Any, prior: Any, groups: Any, noise: Any
 ) -> Any:
-    """`base`, or else the method's default, with the parts that are named. `hidden` is 0 for a linear model."""
+    """`base`, or else the method's default, with the parts that are named. `hidden=0` is linear."""
     if all(part is None for part in (hidden, activation, prior, groups, noise)):
         return base
     model = base or (method.default_model(inputs) if hasattr(method, "default_model") else br.Model())

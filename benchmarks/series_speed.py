@@ -1,4 +1,4 @@
-"""A free run of 40,000 steps beside SysIdentPy's, compilations in a search of 50 lags, and the delta test's memory."""
+"""A long free run beside SysIdentPy's, compilations in a search of 50 lags, and the delta test's memory."""
 
 import argparse
 import resource
@@ -28,13 +28,15 @@ def free_run(folder, python):
     peer = in_subprocess("sysidentpy_peer.py", [ORDER, UNITS], arrays, python)
     ours = {
         "linear": (br.Model(br.Linear()), "linear"),
-        "one network": (br.Model(br.MLP(UNITS)), "network"),
+        "one network": (br.Model(br.MLP(UNITS, bypass=True)), "network"),
         "default": (None, "network"),
         "default, against a polynomial": (None, "polynomial"),
     }
     rows = {}
     for name, (model, rival) in ours.items():
-        fitted = NARX(ORDER, range(1, ORDER + 1), model).fit(arrays["y"], arrays["u"], progress=False)
+        fitted = NARX(ORDER, range(1, ORDER + 1), model, horizon=model and 32).fit(
+            arrays["y"], arrays["u"], progress=False
+        )
 
         def run(fitted=fitted):
             return fitted.simulate(arrays["u_new"], arrays["y_new"])

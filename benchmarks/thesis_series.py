@@ -1,4 +1,4 @@
-"""The four studies of series in Goutte (1997): sunspots, the Hénon map, the Fraser river, and a driven system."""
+"""Goutte's (1997) studies of series: sunspots, the Hénon map, the Fraser river, and a driven system."""
 
 import argparse
 from collections import Counter

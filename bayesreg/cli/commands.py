@@ -97,7 +97,10 @@ def predict(options: Namespace) -> None:
     tables.check_output(options.out, options.data, options.fit)
     fitted = br.load(options.fit)
     if isinstance(fitted, br.Fit):
-        X, outputs = tables.new_rows(options.data, options, fitted, options.keep), fitted.data.output_names
+        X, outputs = (
+            tables.new_rows(options.data, options, fitted, options.keep),
+            list(fitted.data.output_names),
+        )
         with tables.blaming(options.data):
             prediction = fitted.predict(X)
         if len(X) <= _ROWS_TO_CHECK and (is_outside := prediction.extrapolating).any():
@@ -167,7 +170,7 @@ def compare(options: Namespace) -> None:
             **vars(options) | {"weight": None, "ignore": [], "inputs": list(X), "categorical": codes}
         )
         test = tables.regression_rows(options.test, alike)[:2]
-    model = _model(options, None, X.shape[1], br.Model(br.MLP(_COMPARED_UNITS)))
+    model = _model(options, None, X.shape[1], br.Model(br.MLP((_COMPARED_UNITS,))))
     fits = {}
     for name in dict.fromkeys(options.methods):
         _say(options, f"Fitting: {name}")

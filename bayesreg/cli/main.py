@@ -10,12 +10,14 @@ from typing import Any
 from bayesreg.cli import arguments
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(f"bayesreg: warning: {message}", file=sys.stderr)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
-    options = arguments.build().parse_args(argv)
+    options, shown = arguments.build().parse_args(argv), set()
+
+    def show_once(message: Any, *_: Any, **__: Any) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            print(f"bayesreg: warning: {message}", file=sys.stderr)
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
@@ -23,17 +25,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = _show_warning
+            warnings.showwarning = show_once
             getattr(commands, options.command)(options)
             sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ValueError, TypeError, OSError, FloatingPointError) as error:
-        is_system = isinstance(error, OSError) and error.filename
-        print(
-            f"bayesreg: error: {f'{error.filename}: {error.strerror}' if is_system else error}",
-            file=sys.stderr,
-        )  # type: ignore[union-attr]
+        fault = (
+            f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        )
+        print(f"bayesreg: error: {fault}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -7,6 +7,7 @@ from html import escape
 from typing import Any
 
 import matplotlib
+import numpy as np
 import pandas as pd
 
 from bayesreg import plots
@@ -14,7 +15,7 @@ from bayesreg.posterior.fit import Fit
 
 _MAIN = {
     "rmse": "root mean squared error on the held-out rows; lower is better",
-    "log_density": "mean log predictive density of the held-out rows, which judges the error bars too; higher is better",
+    "log_density": "of the held-out rows, on average, which judges the error bars too; higher is better",
     "coverage": "share of the held-out rows inside the 90% intervals",
     "elpd_loo": "leave-one-out log density of the training rows; it flatters a fit that has overfitted",
     "mean_distance": "shift from the sampled posterior's mean, in its deviations; near 0 is good",
@@ -23,11 +24,12 @@ _MAIN = {
     "seconds": "time to fit, with compilation",
 }
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #222; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }
+body { font: 16px/1.5 system-ui, sans-serif; color: #222; }
+body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }
 h1 { overflow-wrap: anywhere; } h2 { margin-top: 2.2rem; }
 .answer { background: #eef4fa; border-left: 4px solid #1f6fb4; padding: .8rem 1rem; font-size: 1.15rem; }
 .wide, pre { overflow-x: auto; } pre { background: #f6f6f6; padding: .8rem; font-size: .8rem; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
+table { border-collapse: collapse; font-size: .85rem; font-variant-numeric: tabular-nums; }
 th, td { padding: .3rem .7rem; text-align: right; border-bottom: 1px solid #ddd; }
 tbody th { text-align: left; } img { max-width: 100%; } figure { margin: 1.5rem 0; }
 figcaption, .key { color: #555; font-size: .9rem; } summary { cursor: pointer; }
@@ -62,7 +64,10 @@ def page(
     name = table["log_density"].idxmax()
     best, shown = fits[name], main_columns(table)
     data, leading = best.data, best.relevance().index[0]
-    along = data.columns[leading].start
+    curves, y = plots.bands(fits, along=data.columns[leading].start), data.y[:, 0]
+    low, high = curves.axes[0].get_ylim()
+    margin = 0.3 * np.ptp(y) or 1.0  # so that one wild fit does not flatten the others
+    curves.axes[0].set_ylim(max(low, y.min() - margin), min(high, y.max() + margin))
     title = f"{', '.join(data.output_names)} in {source}"
     facts = [
         f"Fitted to {len(data.X)} rows and {len(data.columns)} columns; {len(test[1])} rows were held out."
@@ -76,7 +81,7 @@ def page(
         f'<ul class="key">{"".join(f"<li><b>{column}</b>: {_MAIN[column]}</li>" for column in shown)}</ul>',
         f"<details><summary>Every column</summary>{_table(table.T)}</details><h2>Plots</h2>",
         _figure(
-            plots.bands(fits, along=along),
+            curves,
             f"Each fit along {leading}, the most relevant column, with the others at typical values.",
         ),
         _figure(
@@ -98,5 +103,6 @@ def page(
                 _figure(plots.history(fit), "The chains' traces, which overlap if the sampler has converged.")
             )
         body.append("</details>")
-    head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{escape(title)}</title>'
-    return f'<!doctype html><html lang="en"><head>{head}<style>{_STYLE}</style></head><body>{"".join(body)}</body></html>'
+    head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+    head += f"<title>{escape(title)}</title><style>{_STYLE}</style>"
+    return f'<!doctype html><html lang="en"><head>{head}</head><body>{"".join(body)}</body></html>'

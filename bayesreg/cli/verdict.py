@@ -31,7 +31,8 @@ def findings(fits: Mapping[str, Fit], table: pd.DataFrame, test: tuple[Any, Any]
     good = [name for name, (is_good, _) in judged.items() if is_good]
     bad = [name for name in fast if name not in good]
     if not fits[exact].converged:
-        opening = f"Not settled: {exact} did not converge ({fits[exact].stop_reason}), so what follows is only a guide."
+        opening = f"Not settled: {exact} did not converge, so what follows is only a guide. "
+        opening += f"It reports: {fits[exact].stop_reason}."
     elif not bad:
         opening = (
             f"Yes: for predicting this data, the fast approximations were good enough ({_listed(good)})."
@@ -64,7 +65,8 @@ def _judge(
     is_close = shift <= _MOST_SHIFT and 1 / _MOST_RATIO <= ratio <= _MOST_RATIO
     return covers and not is_worse, (
         f"{name} predicts the held-out rows {'clearly worse than' if is_worse else 'no worse than'} {exact}"
-        f"{'' if is_worse else ' as far as they can tell'}, and its 90% intervals hold {row['coverage']:.0%} of them"
+        f"{'' if is_worse else ' as far as they can tell'}, "
+        f"and its 90% intervals hold {row['coverage']:.0%} of them"
         f"{'' if covers else ', which is too few'}. Its error bars on the function itself "
         f"{'agree with' if is_close else 'should not replace'} those of {exact}: its mean is {shift:.1f} "
         f"deviations away, and its spread is {ratio:.1f} times as wide."

@@ -19,7 +19,7 @@ _STRIP = 128
 
 
 class Differentiable(Protocol):
-    """A function of flat weights and a block of rows. It is a pytree, so that it can be passed to a kernel."""
+    """A function of flat weights and a block of rows. It is a pytree, so that kernels can take it."""
 
     @property
     def size(self) -> int: ...

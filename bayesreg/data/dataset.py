@@ -34,13 +34,13 @@ class Dataset:
         weights = table.values[:, 0]
         if (weights < 0).any():
             raise ValueError(f"sample_weight is negative at row {np.argmax(weights < 0)}")
+        if not weights.any():
+            raise ValueError("sample_weight is zero for every row")
         if weights.sum() < 1 + 1e-9 and rows > 1:
             raise ValueError(
                 f"sample_weight sums to {weights.sum():g}. Weights count rows (2 means the row twice), "
                 "so they must sum to more than one; rescale relative weights to a mean of 1"
             )
-        if not weights.any():
-            raise ValueError("sample_weight is zero for every row")
         return cls(inputs, targets, weights, encoding)
 
     @property

@@ -92,7 +92,7 @@ class _Cells:
 
 @dataclass(frozen=True)
 class Encoding:
-    """`given` names every column of the training frame, and `notes` says which were left out or simplified."""
+    """`given` names every column of the training frame; `notes` says which were left out or simplified."""
 
     columns: tuple[Column, ...]
     given: tuple[str, ...]

@@ -209,7 +209,7 @@ def _typed(
         if name in text or not parsed.is_numeric:
             found[name] = np.array(parsed.labels, object)[parsed.codes]
         elif name in names:
-            # Semicolons go with decimal commas, so there a lone "1.234" is the doubtful one; elsewhere "1,234" is.
+            # Semicolons go with decimal commas, so there "1.234" is in doubt; elsewhere "1,234" is.
             usual, doubtful = (",", ".") if delimiter == ";" else (".", ",")
             presumed = {decimal} if decimal else marks or ({".", ","} if parsed.has(doubtful) else {usual})
             found[name] = parsed.numbers(presumed, "give the decimal mark")

@@ -9,9 +9,7 @@ import pandas as pd
 
 from bayesreg.data.tables import Array
 
-MISSING = frozenset(
-    ("", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "<na>", "\\n")
-)  # noqa: RUF001
+MISSING = frozenset(["", *"? - -- \u2013 \u2014 . na n/a n.a. nan null none #n/a <na> \\n".split()])  # noqa: SIM905
 _TRUTH = {"true": "1", "false": "0"}
 _ORNAMENTS = re.compile(r"[$€£¥]\s?|\s?[$€£¥]|^'|\s?%$")
 _SIGNS = re.compile(r"^\((.*)\)$|^[−–](.*)$|^(.*\d)-$")  # noqa: RUF001

@@ -23,7 +23,8 @@ def bands(
     """The data with each fit's mean and bands, a panel for each fit.
 
     With several inputs the curve runs `along` one of them with the others at their medians or
-    commonest categories, and each point is moved to that slice: it is drawn at the curve plus its own residual.
+    commonest categories, and each point is moved to that slice: it is drawn at the curve plus its
+    own residual.
     """
     check_probability("probability", probability)
     named = named_fits(fits)

@@ -59,7 +59,7 @@ def forecast(trajectory: Trajectory, y: Any = None, probability: float = 0.9) ->
 
 
 def correlations(tests: ResidualTests) -> "Figure":
-    """Each correlation of the one-step errors by lag, with the band that holds 95% of those of white noise."""
+    """Each correlation of the one-step errors by lag, with the 95% band of white noise."""
     check_instance("tests", tests, ResidualTests, "the result of residual_tests")
     figure, grid = panels(len(tests.table))
     for axes, (name, values) in zip(grid, tests.correlations.items(), strict=True):

@@ -95,12 +95,17 @@ class Writer:
             )
             return {"object": len(self.objects) - 1}
         if isinstance(value, np.ndarray | jax.Array | np.generic):
+            value = np.asarray(value)
             if value.dtype == object:
                 return {
                     "cells": [self.write(None if pd.isna(cell) else cell) for cell in value.flat],
                     "shape": value.shape,
                 }
-            self.arrays[name := f"array{len(self.arrays)}"] = np.asarray(value)
+            name = f"array{len(self.arrays)}"
+            if value.ndim == 2 and 1 < len(value) == value.shape[1] and not np.triu(value, 1).any():
+                self.arrays[name] = value[np.tril_indices(len(value))]
+                return {"triangle": name, "size": len(value)}
+            self.arrays[name] = value
             return {"array": name}
         if type(value) in (list, tuple):
             return {type(value).__name__: list(map(self.write, value))}
@@ -133,7 +138,7 @@ class Writer:
             parameters = ["base_dist"]
         arguments = {key: getattr(value, key) for key in parameters if hasattr(value, key)}
         try:
-            is_same = jax.tree.structure(getattr(dist, name)(**arguments)) == jax.tree.structure(value)
+            is_same = type(getattr(dist, name)(**arguments)) is type(value)
         except (AttributeError, TypeError):
             is_same = False
         if not is_same:
@@ -187,6 +192,10 @@ class Reader:
                 return self._built[number]
             case {"array": name}:
                 return self._arrays[name]
+            case {"triangle": name, "size": size} if size * (size + 1) == 2 * self._arrays[name].size:
+                matrix = np.zeros((size, size), self._arrays[name].dtype)
+                matrix[np.tril_indices(size)] = self._arrays[name]
+                return matrix
             case {"float": text}:
                 return float(text)
             case {"cells": cells, "shape": shape}:
@@ -201,9 +210,7 @@ class Reader:
                 return FAMILIES[name]
             case {"user": name}:
                 if self._supplied is None:
-                    raise NeedsUserCode(
-                        f"needs your function {name!r}, which files do not hold; call load(path, function={name})"
-                    )
+                    raise NeedsUserCode(f"needs your function {name!r}; call load(path, function={name})")
                 return getattr(self._supplied, "f", self._supplied)
             case {"function": f, "init": init, "plain": is_plain}:
                 return self._function(self.read(f), self.read(init), is_plain)

@@ -53,7 +53,7 @@ def _inputs(columns: list[dict[str, Any]], given: list[str], X: Any) -> Any:
         if table.shape[1] != len(given):
             raise ValueError(f"X has {table.shape[1]} columns, but the model has {len(given)}")
         by_name = dict(zip(given, table.T, strict=True))
-    parts = []
+    parts: list[Any] = []
     for column in columns:
         name, levels = column["name"], column["levels"]
         if levels is None:
@@ -108,7 +108,7 @@ def _moments(member: dict[str, Any], X: Any) -> list[Any]:
 
 
 def _network(network: dict[str, Any], x: Any) -> tuple[Any, Any]:
-    """Its values and their variances, as (draws, rows, outputs). Each array of weights has the draws first."""
+    """Its values and their variances, as (draws, rows, outputs). Weights have the draws first."""
     weights, layers, slopes = network["weights"], [x[None]], []
     for depth in range(1, network["depth"] + 1):
         total = layers[-1] @ weights[f"layer{depth}"].swapaxes(1, 2) + weights[f"bias{depth}"][:, None]

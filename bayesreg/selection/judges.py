@@ -20,7 +20,7 @@ _LEAST_WIDTH = 4
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """`losses` is by row, and `squares` is the training error's sum. With several outputs both are relative."""
+    """`losses` is by row, and `squares` is the training error's sum. Several outputs are scaled alike."""
 
     losses: Array
     squares: float

@@ -93,7 +93,7 @@ class Batch:
 
 
 def batches(posterior: Posterior, paths: int, reach: Array, rng: np.random.Generator) -> list[Batch]:
-    """About `paths` paths; or for zero, what a run without noise needs. `reach` scales each member's moves."""
+    """About `paths` paths; or for zero, those of a run without noise. `reach` scales members' moves."""
     if isinstance(posterior, SampledPosterior):
         return [_from_draws(posterior, paths or _NOISELESS_DRAWS, rng)]
     mixture = Mixture.of(posterior)

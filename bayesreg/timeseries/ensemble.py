@@ -1,4 +1,4 @@
-"""The default for series: linear and neural members, on one-step and multi-step error, weighted in free run."""
+"""The default for series: members fitted at several horizons, and weighted by their error in free run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -126,7 +126,7 @@ def _recipes(lagged: Lagged, horizon: int | None) -> list[_Recipe]:
         with_outputs(Model(MLP((8 if len(data.X) <= _MANY_ROWS else 10,), bypass=True)), data), data, scaling
     )
     short, long = (64, 256) if is_driven else (4, 12)
-    plans = [(1, long), (1, short), (short, long), (short, long), (short, long)]
+    plans: list[tuple[int, ...]] = [(1, long), (1, short), (short, long), (short, long), (short, long)]
     if not is_driven or len(data.X) > _MANY_ROWS:
         plans = [(1, long), (1, short), (1, short), (1, long)]
     if horizon is not None or not lagged.lags.fed_back:

@@ -79,8 +79,8 @@ class FittedNARX:
         start = channels.read_y(y_init, "y_init") if np.size(y_init) else np.empty((0, channels.outputs))
         if not depth <= len(start) <= len(inputs) or np.isnan(start[:depth]).any():
             raise ValueError(
-                f"y_init must begin with {depth} known values, for the greatest lag, and be no longer than u; "
-                f"it has {np.isfinite(start).all(axis=1).sum()} of {len(start)} known, and u has {len(inputs)} rows"
+                f"y_init must begin with {depth} known values, for the greatest lag, and fit within u; "
+                f"it has {len(start)} with {np.isnan(start).sum()} missing, and u has {len(inputs)} rows"
             )
         if len(inputs) == depth:
             raise ValueError(f"u has only the {depth} rows of y_init, which leaves nothing to simulate")
@@ -148,7 +148,7 @@ class FittedNARX:
     ) -> Trajectory:
         """One run to the end of a recording, through the gaps in y; the times from `first` are returned."""
         lags, values = self.lagged.lags, recording.values
-        is_known = np.isfinite(values[:, : lags.outputs]).all(axis=1)
+        is_known = np.isnan(values[:, : lags.outputs]).sum(axis=1) == 0
         wanted = max(first, lags.depth)
         wanted += int(np.argmin(is_known[wanted:]))
         origins = lags.starts(values)
@@ -231,6 +231,7 @@ class FittedNARX:
         horizons = ", ".join(f"{steps} ({share:.0%})" for steps, share in shares.items())
         errors = self.score().to_string(float_format=lambda value: f"{value:.4g}")
         return Summary(
-            f"{'lags':<21} {', '.join(self.regression.data.input_names)}\n{'horizons fitted':<21} {horizons}\n"
+            f"{'lags':<21} {', '.join(self.regression.data.input_names)}\n"
+            f"{'horizons fitted':<21} {horizons}\n"
             f"{self.regression.summary()}\n\nOn the training records:\n{errors}"
         )

@@ -50,7 +50,7 @@ def linear_start(problem: Problem, run: Run, rng: np.random.Generator) -> State:
 
 
 def tempered(problem: Problem, weights: Array) -> Problem:
-    """Errors along a run are correlated, so the rows count only for as many independent ones as they equal."""
+    """Errors along a run are correlated, so rows count only for as many independent ones as they equal."""
     if not isinstance(problem, WindowedProblem):
         return problem
     residual = (problem.y - problem.rows.values(weights)) * (problem.data.row_weights > 0)

@@ -123,7 +123,7 @@ class NARX:
         """A bypass holds the linear dynamics, which saturating units would only imitate."""
         if self.model is not None or not isinstance(method, Optimizing | Sampling):
             return self.model
-        default = method.default_model(len(lagged.lags.terms))
+        default: Any = method.default_model(len(lagged.lags.terms))
         return replace(default, network=replace(default.network, bypass=True))
 
     def _limits(self, outputs: int) -> Array | None:

@@ -82,7 +82,7 @@ class Probes:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """By band of horizons, each (outputs, bands): the probes' errors, and what multiplies the paths' spread."""
+    """Each (outputs, bands of horizons): the probes' errors, and what multiplies the paths' spread."""
 
     bands: Array
     rmse: Array
@@ -94,7 +94,7 @@ class Calibration:
     ) -> "Calibration":
         """The factors at which a mixture's 90% bands cover 90%.
 
-        Rows that were fitted show how errors grow but not how large they are; `is_relative` leaves one step as it is.
+        Fitted rows show how errors grow, but not how large they are: `is_relative` leaves one step as it is.
         """
         ratios = np.hstack([_ratios(members, shares) for _, members in folds])
         errors = np.hstack([np.tensordot(shares, [one.errors for one in members], 1) for _, members in folds])

@@ -72,7 +72,7 @@ class Simulator:
         return cls(posterior, lagged.lags, np.asarray(horizons), span, devices)
 
     def paths(self, task: Task, count: int, rng: np.random.Generator, kept: Any = slice(None)) -> Paths:
-        """Rows run over the steps that are `kept` and, within each, the origins. Zero paths means no noise."""
+        """Rows run over the steps `kept` and, within each, the origins. Zero paths means no noise."""
         reach = np.where(self.horizons > 1, _MULTISTEP_REACH, 1.0)
         groups = batches(self.posterior, count, reach, rng)
         weight = np.concatenate([batch.weight for batch in groups])

@@ -115,7 +115,7 @@ class Trajectory(Prediction):
         return self._data.shaped_like_y(np.where(np.isnan(timeline.given), whole, where_given))
 
     def _banded(self, measure: Callable[[Prediction], Array], unbounded: float, where_given: Any) -> Array:
-        values = np.full(self._centre.shape, unbounded)
+        values: Array = np.full_like(self._centre, unbounded)
         if self._has_band.any():
             values[self._has_band] = measure(self._mixture).reshape(-1, values.shape[1])
         return self._placed(values, where_given)

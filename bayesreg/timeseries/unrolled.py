@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +23,8 @@ class Unrolled:
     """A network run on its own predictions, from measured values at the start of each window.
 
     A row holds the network's measured inputs, its targets, and the greatest error that it may feed back: zero
-    for a row of padding. Each `horizon` rows are a window. `feedback` is how an error in each lag of y moves the inputs: (those lags, inputs).
+    for a row of padding. Each `horizon` rows are a window. `feedback` is how an error in each lag of y
+    moves the inputs: (those lags, inputs).
     """
 
     layout: Layout = field(metadata={"static": True})
@@ -111,7 +113,7 @@ class WindowedProblem(Problem):
         source = np.pad(source, (0, -len(source) % block_rows), constant_values=-1)
         data = problem.data.take(source)
         data = replace(data, row_weights=data.row_weights * (source >= 0) / len(shifts))
-        shape = {"horizon": horizon, "source": source, "block_rows": block_rows}
+        shape: dict[str, Any] = {"horizon": horizon, "source": source, "block_rows": block_rows}
         return cls(problem.model, data, problem.scaling, lags=lagged.lags, **shape)
 
     @property

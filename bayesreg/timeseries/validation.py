@@ -1,6 +1,7 @@
 """Validation forward in time."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def validate(
     total = sum(map(len, recordings))
     cuts = np.unique(np.linspace(start * total, total, folds + 1).round().astype(int))
     scored = []
-    for begin, end in zip(cuts, cuts[1:], strict=False):
+    for begin, end in pairwise(cuts):
         past = [recording for recording, _ in _until(recordings, begin)]
         fitted = narx.fit_recordings(channels, past, method, **options)
         for recording, offset in _until(recordings, end):
