@@ -4,18 +4,24 @@ No array of rows x weights is ever held whole. Results are NumPy arrays of shape
 """
 
 from collections.abc import Callable, Iterator
-from functools import reduce
+from contextvars import ContextVar
+from functools import lru_cache, reduce
 from itertools import pairwise
 from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from bayesreg.curvature.row_space import RowSpace
 from bayesreg.data.tables import Array
 
 _BLOCK_ELEMENTS = 2**20
 _STRIP = 128
+
+# The devices among which rows are being shared, along its axis "rows".
+row_mesh = ContextVar[Mesh | None]("row_mesh", default=None)
 
 
 class Differentiable(Protocol):
@@ -99,6 +105,29 @@ def _hessian(function: Differentiable, inputs: jax.Array, weights: jax.Array, fa
     return jax.lax.map(times, jnp.eye(function.size), batch_size=32)
 
 
+@jax.jit
+def _product(
+    function: Differentiable,
+    inputs: jax.Array,
+    weights: jax.Array,
+    direction: jax.Array,
+    precision: jax.Array,
+) -> jax.Array:
+    _, linear = jax.linearize(lambda w: function(w, inputs.T), weights)
+    return jax.linear_transpose(linear, weights)(precision * linear(direction))[0]
+
+
+@jax.jit
+def _jacobian(function: Differentiable, inputs: jax.Array, weights: jax.Array) -> jax.Array:
+    return function.jacobian(weights, inputs.T)
+
+
+@lru_cache(maxsize=64)
+def _gathering(kernel: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
+    """The kernel with its result on every device, so that every process can read it."""
+    return jax.jit(kernel, out_shardings=NamedSharding(mesh, PartitionSpec()))
+
+
 def padded_size(rows: int) -> int:
     """Round up by at most an eighth, so that nearby sizes share compiled code."""
     unit = max(32, 2 ** (rows.bit_length() - 4))
@@ -116,16 +145,25 @@ class Rows:
         self.function, self.count = function, len(X)
         if block_rows is None:
             block_rows = padded_size(-(-self.count // -(-self.count // most_block_rows(function))))
+        self._mesh = row_mesh.get()
+        if self._mesh is not None:  # each device takes an equal part of each block
+            block_rows = min(block_rows, padded_size(-(-self.count // self._mesh.size))) * self._mesh.size
         self.block_rows = block_rows
         self._padding = -self.count % block_rows
         # Repeating a real row is safe for any function; a row of zeros may not be.
         padded = np.pad(X, ((0, self._padding), (0, 0)), mode="edge")
-        self._blocks = [jax.device_put(part.T.copy()) for part in np.split(padded, len(padded) // block_rows)]
+        self._blocks = [self._put(part.T.copy()) for part in np.split(padded, len(padded) // block_rows)]
 
-    @classmethod
-    def for_prediction(cls, function: Differentiable, X: Array) -> "Rows":
-        """With one block size for any number of rows, so that only the first prediction compiles."""
-        return cls(function, X, 256)
+    def _put(self, block: Array) -> jax.Array:
+        if self._mesh is None:
+            return jax.device_put(block)
+        sharding = NamedSharding(self._mesh, PartitionSpec(None, "rows"))
+        return jax.make_array_from_callback(block.shape, sharding, block.__getitem__)
+
+    def _run(self, kernel: Callable[..., Any], block: jax.Array, *arguments: Any) -> Any:
+        if self._mesh is not None:
+            kernel = _gathering(kernel, self._mesh)
+        return jax.tree.map(np.asarray, kernel(self.function, block, *arguments))
 
     def _split(self, per_row: Any) -> Iterator[Array]:
         padded = np.zeros((self.function.outputs, self.count + self._padding))
@@ -134,31 +172,55 @@ class Rows:
 
     def _joined(self, kernel: Callable[..., jax.Array], *shared: Array) -> Array:
         if len(self._blocks) == 1:
-            return np.asarray(kernel(self.function, self._blocks[0], *shared))[..., : self.count]
-        on_device = jax.device_put(shared)
-        parts = [np.asarray(kernel(self.function, block, *on_device)) for block in self._blocks]
+            return self._run(kernel, self._blocks[0], *shared)[..., : self.count]
+        on_device = jax.device_put(shared) if self._mesh is None else shared
+        parts = [self._run(kernel, block, *on_device) for block in self._blocks]
         return np.concatenate(parts, axis=-1)[..., : self.count]
 
     def values(self, weights: Array) -> Array:
         """The function at one weight vector, or at a stack of them."""
         return self._joined(_values if weights.ndim == 1 else _values_of_many, weights)
 
-    def variances(self, weights: Array, root: Array) -> Array:
-        """j' C j for each row's Jacobian j, where C = root' root and root is lower triangular."""
-        return self._joined(_variances, weights, root)
+    def variances(self, weights: Array, root: Any) -> Array:
+        """j' C j for each row's Jacobian j, where C = root' root and root is lower triangular or low-rank."""
+        if isinstance(root, np.ndarray):
+            return self._joined(_variances, weights, np.asarray(root, float))
+        jacobians = (self._run(_jacobian, block, weights) for block in self._blocks)
+        parts = [np.sum((root @ J.reshape(len(J), -1)) ** 2, axis=0).reshape(J.shape[1:]) for J in jacobians]
+        return np.hstack(parts)[:, : self.count]
 
     def tangents(self, weights: Array, moves: Array) -> Array:
         """The first-order change in the function for each of a stack of moves of the weights."""
         return self._joined(_tangents, weights, moves)
 
-    def normal_equations(self, weights: Array, precision: Array, residual: Array) -> tuple[Array, Array]:
-        """J' diag(precision) J and J' diag(precision) residual."""
+    def normal_equations(
+        self, weights: Array, precision: Array, residual: Array, kind: Any = float
+    ) -> tuple[Array, Array]:
+        """J' diag(precision) J, for which the precision `kind` is enough, and J' diag(precision) residual."""
         matrix: Any = None
         vector: Any = None
         for block, *per_row in zip(self._blocks, self._split(precision), self._split(residual), strict=True):
-            a, b = map(np.asarray, _normal_equations(self.function, block, weights, *per_row))
+            a, b = self._run(_normal_equations, block, weights, *per_row)
             matrix, vector = (a, b) if matrix is None else (matrix + a, vector + b)
         return matrix, vector
+
+    def row_space(self, weights: Array, precision: Array, intercepts: int, most_columns: int) -> RowSpace:
+        """J' diag(precision) J without its matrix; a sketch, if the rows are more than `most_columns`."""
+        shape = self.function.outputs, self.count
+        fold = -(-shape[0] * shape[1] // most_columns)
+        scale = np.sqrt(precision) * np.random.default_rng(0).choice([-1.0, 1.0], shape)
+        columns = np.hstack(list(self._folded(weights, scale, fold)))
+        times = None if fold == 1 else lambda move: self.product(weights, move, precision)
+        return RowSpace(columns, intercepts, fold, times)
+
+    def _folded(self, weights: Array, scale: Array, fold: int) -> Iterator[Array]:
+        for block, part in zip(self._blocks, self._split(scale), strict=True):
+            J = self._run(_jacobian, block, weights) * part
+            yield np.add.reduceat(J, np.arange(0, self.block_rows, fold), axis=2).reshape(len(J), -1)
+
+    def product(self, weights: Array, direction: Array, precision: Array) -> Array:
+        """J' diag(precision) J times `direction`."""
+        return self._summed(_product, precision, weights, direction)
 
     def bend(self, weights: Array, direction: Array, precision: Array) -> Array:
         """J' diag(precision) times the function's second derivative along `direction`."""
@@ -174,6 +236,4 @@ class Rows:
 
     def _summed(self, kernel: Callable[..., jax.Array], per_row: Array, *shared: Array) -> Array:
         parts = zip(self._blocks, self._split(per_row), strict=True)
-        return reduce(
-            np.add, (np.asarray(kernel(self.function, block, *shared, part)) for block, part in parts)
-        )
+        return reduce(np.add, (self._run(kernel, block, *shared, part) for block, part in parts))

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from bayesreg.data.options import check_choice, check_count
 from bayesreg.data.tables import Array
+from bayesreg.inference import forms
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
@@ -19,7 +20,7 @@ from bayesreg.model.hyperpriors import Fixed
 from bayesreg.model.networks import MLP
 from bayesreg.posterior.fit import Fit
 
-MLP_TOLERANCE = 1e-5
+_STEPS_A_ROUND = 2
 INTERPOLATING = 0.8  # effective parameters for each observation
 FALL, _PATIENCE = 10.0, 8
 
@@ -37,11 +38,13 @@ class Evidence(Optimizing):
         "peak" then stops at the peak, or a little past it on clean data, at weights that are not a
         minimum of the cost. "settled" always runs to the fixed point of the updates.
 
-    See `Optimizing` for the other options. The default tolerance for an MLP is 1e-5.
+    See `Optimizing` for the other options. The default tolerance for an MLP grows with the problem, from
+    1e-5 to 2e-4.
     """
 
     restarts: int = 1
     stop: str = "peak"
+    works_in_row_space: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,6 +52,7 @@ class Evidence(Optimizing):
         check_choice("stop", self.stop, ("peak", "settled"))
 
     def fit(self, problem: Problem, run: Run) -> Fit:
+        problem = forms.best(problem)
         with run.bar("evidence", " steps") as bar:
 
             def restart(number: int) -> Fit | None:
@@ -73,6 +77,7 @@ class Evidence(Optimizing):
         else:
             rng = run.rng(restart)
             search = Search.fresh(problem, self.starting_weights(problem, rng, restart), rng, on_step=on_step)
+            search.allow_rounding(self.tolerance)
             if self.init is None or restart:
                 warm_up(search)
             else:
@@ -101,6 +106,7 @@ class Evidence(Optimizing):
         if isinstance(hyperprior, Fixed):
             precision = hyperprior.mode(precision, precision)
         search = Search(problem, weights, precision, level, on_step=on_step)
+        search.allow_rounding(self.tolerance)
         search.minimiser, search.steps = first.search.minimiser, first.search.steps
         if prior.is_sparse and self.init is None:
             search.descend(4)  # let idle weights reach zero before the live ones are counted
@@ -109,20 +115,25 @@ class Evidence(Optimizing):
     def continue_search(self, search: Search, run: Run) -> Outcome:
         """Alternate updates and steps until they settle, or the evidence has passed its peak."""
         problem = search.problem
-        settling = Settling(search, run, self.tolerance, self.max_steps, MLP_TOLERANCE)
+        settling = Settling(search, run, self.tolerance, self.max_steps, mlp_tolerance(problem))
         watches_peak = self.stop == "peak" and isinstance(problem.model.network, MLP)
-        for best, latest in rounds(search, settling, 1 if problem.is_linear else 2):
+        for best, latest in rounds(search, settling, 1 if problem.is_linear else _STEPS_A_ROUND):
             fall = best.score - latest.score
             if fall <= _harmless_fall(problem, best.mode):
                 kept = latest.mode
             elif watches_peak and fall > FALL and latest.mode.step >= kept.step + _PATIENCE:
                 reason = f"stopped at step {kept.step}: the evidence peaked at step {best.mode.step}"
-                return Outcome(search, kept, True, reason)
+                return Outcome(search, search.exactly(kept), True, reason)
         is_saturated = latest.mode.approximation.effective > problem.count - 0.5
         if search.prior.prior.is_sparse and is_saturated and not isinstance(problem.noise.hyperprior, Fixed):
             reason = "the noise collapsed to zero: as many weights are live as there are rows; give its std"
-            return Outcome(search, latest.mode, False, reason)
-        return Outcome(search, latest.mode, settling.converged, settling.reason)
+            return Outcome(search, search.exactly(latest.mode), False, reason)
+        return Outcome(search, search.exactly(latest.mode), settling.converged, settling.reason)
+
+
+def mlp_tolerance(problem: Problem) -> float:
+    """The last steps change predictions by far less than their error bars, so only small fits take them."""
+    return float(np.clip(4e-9 * problem.count * problem.layout.size, 1e-5, 2e-4))
 
 
 def _harmless_fall(problem: Problem, peak: Mode) -> float:

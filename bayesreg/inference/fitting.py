@@ -11,6 +11,7 @@ import jax
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_instance
 from bayesreg.data.scaling import Scaling
+from bayesreg.inference import forms
 from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.method import Method
@@ -63,7 +64,7 @@ def fit(
         Show a progress bar if the fit takes more than a few seconds.
     device : "cpu", "gpu", a name such as "gpu:1", a JAX device or a list of them, optional
         By default a GPU is used if there is one and the problem is large enough to gain from it.
-        `NUTS` and `HMC` share their work among the devices of a list; other backends use the first.
+        The work is shared among the devices of a list.
 
     Examples
     --------
@@ -90,7 +91,7 @@ def fit_dataset(
         check_instance("method", method, Method | Committee, "a backend such as Evidence(), MAP() or NUTS()")
     backend, weights, job = _prepared(model, method, data, standardize)
     chosen = devices.choose(device, backend.suits_gpu(len(data.X), weights))
-    with run.on(chosen if isinstance(backend, Sampling) else devices.own(chosen)[:1]):
+    with run.on(chosen, shares_rows=not isinstance(backend, Sampling)):
         result = job(run)
     if isinstance(backend, Sampling) and not result.converged:
         warnings.warn(result.stop_reason, ConvergenceWarning, stacklevel=3)
@@ -127,6 +128,7 @@ def problem_for(model: Model, method: Method, data: Dataset, standardize: bool |
     if network.standardizes if standardize is None else standardize:
         scaling = method.scaling(data, model)
     problem = Problem(model, data, scaling)
+    forms.check_memory(forms.best(problem) if method.works_in_row_space else problem)
     model.prior.hyperprior_for(problem.layout)
     if isinstance(model.noise, ConstantNoise):
         model.noise.hyperprior_for(scaling.y_scale)

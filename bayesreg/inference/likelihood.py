@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from bayesreg.optimize.levenberg_marquardt import Expansion, Point
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Arrays are (outputs, rows); `scale` and `df` may be (outputs, 1)."""
+    """Arrays are (outputs, rows); `scale` and `df` may be (outputs, 1). `columns` is as in `Problem`."""
 
     rows: Rows
     y: Array
@@ -23,14 +24,21 @@ class Likelihood:
     scale: Array
     df: Array | None
     is_linear: bool
+    columns: int | None = None
 
     def at(self, weights: Array) -> Point:
         return Point(weights, self.rows.values(weights))
 
     def __call__(self, point: Point) -> float:
-        with np.errstate(over="ignore", invalid="ignore"):
-            log_pdf = self.family.log_pdf((self.y - point.values) / self.scale, self.df)
-        return self._log_scales - float((log_pdf @ self.row_weights).sum())
+        if self._latest[0] is not point:  # a step asks again about the point that the last one accepted
+            with np.errstate(over="ignore", invalid="ignore"):
+                log_pdf = self.family.log_pdf((self.y - point.values) / self.scale, self.df)
+            self._latest[:] = point, self._log_scales - float((log_pdf @ self.row_weights).sum())
+        return self._latest[1]
+
+    @cached_property
+    def _latest(self) -> list[Any]:
+        return [None, np.nan]
 
     @cached_property
     def _log_scales(self) -> float:
@@ -41,17 +49,26 @@ class Likelihood:
         """What one observation tells about the function's value there."""
         return self.family.information(self.df) / self.scale**2
 
-    def expand(self, point: Point) -> Expansion:
+    def _normal_equations(
+        self, point: Point, precision: Array, residual: Array, kind: Any
+    ) -> tuple[Any, Array]:
+        if self.columns is None:
+            return self.rows.normal_equations(point.weights, precision, residual, kind)
+        intercepts = getattr(self.rows.function, "intercepts", 0)
+        curvature = self.rows.row_space(point.weights, precision, intercepts, self.columns)
+        return curvature, self.rows.gradient(point.weights, precision * residual)
+
+    def expand(self, point: Point, kind: Any = float) -> Expansion:
         """The model for a step: reweighted least squares, which discounts outlying rows."""
         residual = self.y - point.values
         precision = self.family.reweighting(residual / self.scale, self.df) / self.scale**2 * self.row_weights
-        return Expansion(*self.rows.normal_equations(point.weights, precision, residual), precision)
+        return Expansion(*self._normal_equations(point, precision, residual, kind), precision)
 
-    def fisher(self, point: Point, expansion: Callable[[], Expansion]) -> Array:
+    def fisher(self, point: Point, expansion: Callable[[], Expansion], kind: Any = float) -> Any:
         """The curvature of the Gaussian posterior. Under normal noise it is the step's."""
         if self.family is NORMAL:
             return expansion().curvature
-        return self.rows.normal_equations(point.weights, self.information * self.row_weights, self.y)[0]
+        return self._normal_equations(point, self.information * self.row_weights, self.y, kind)[0]
 
     def rescaled(self, other: "Likelihood", expansion: Expansion) -> Expansion | None:
         """The expansion that `other` made, under this noise, if that takes no pass over the rows."""

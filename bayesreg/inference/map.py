@@ -1,11 +1,13 @@
 """The MAP framework: integrate over the hyperparameters, optimise the weights."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from bayesreg.data.tables import Array
-from bayesreg.inference.evidence import INTERPOLATING, MLP_TOLERANCE, CycleBreaker, Evidence
+from bayesreg.inference import forms
+from bayesreg.inference.evidence import INTERPOLATING, mlp_tolerance, CycleBreaker, Evidence
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
@@ -28,18 +30,22 @@ class MAP(Optimizing):
     alpha gently to the first mode. If there is none, the fit says that it collapsed and is not `converged`.
     With no model given, this backend uses the Laplace prior, which collapses far less often.
 
-    See `Optimizing` for the options. The default tolerance for an MLP is 1e-5.
+    See `Optimizing` for the options. The default tolerance for an MLP is that of `Evidence`.
     """
+
+    works_in_row_space: ClassVar[bool] = True
 
     def default_model(self, inputs: int) -> Model:
         return Model(prior=priors.Laplace())
 
     def fit(self, problem: Problem, run: Run) -> Fit:
+        problem = forms.best(problem)
         with run.bar("MAP", " steps") as bar:
             start = Evidence(max_steps=self.max_steps, init=self.init)
             search = start.start_from_gaussian_fit(problem, run, 0, bar.update)
+            search.allow_rounding(self.tolerance)
             first_signal, first_error = _signal(search), search.mean_squared_error
-            settling = Settling(search, run, self.tolerance, self.max_steps, MLP_TOLERANCE)
+            settling = Settling(search, run, self.tolerance, self.max_steps, mlp_tolerance(problem))
             cycles, progress = CycleBreaker(), np.inf
             search.record()
             while not settling.is_over(progress):
@@ -50,7 +56,7 @@ class MAP(Optimizing):
                     progress = search.set(gentle, level, search.prior.counts(search.point.weights))
                 progress += search.descend(1 if problem.is_linear else 2)
                 search.record()
-        mode, converged, reason = search.mode(), settling.converged, settling.reason
+        mode, converged, reason = search.exactly(search.mode()), settling.converged, settling.reason
         signal = _signal(search)
         is_flat = signal < 0.1 * first_signal or signal * problem.count < 0.5 * np.mean(mode.level.scale**2)
         if is_flat and not isinstance(search.prior.hyperprior, Fixed):

@@ -26,6 +26,8 @@ def curvature_suits_gpu(rows: int, weights: int) -> bool:
 class Method(ABC):
     """A way of fitting a model."""
 
+    works_in_row_space: ClassVar[bool] = False
+
     def default_model(self, inputs: int) -> Model:
         return Model()
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesreg.curvature.binding import bind
 from bayesreg.curvature.rows import Rows
 from bayesreg.data.tables import Array
 from bayesreg.inference.weight_prior import Approximation, WeightPrior
@@ -145,7 +146,7 @@ class NoiseNetworkEstimator(NoiseEstimator):
     def __init__(self, noise: Heteroscedastic, X: Array, row_weights: Array, y_scale: Array) -> None:
         super().__init__(noise, row_weights, y_scale)
         self.X, self.layout = X, noise.layout(X.shape[1], len(y_scale))
-        self.rows, self.prior = Rows(self.layout, X), WeightPrior(noise.prior, self.layout)
+        self.rows, self.prior = bind(self.layout, X), WeightPrior(noise.prior, self.layout)
 
     def start(self, variance: Array, rng: np.random.Generator) -> NoiseLevel:
         level = super().start(variance, rng)

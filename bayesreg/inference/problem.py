@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesreg.curvature.binding import bind
 from bayesreg.curvature.rows import Rows
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.scaling import Scaling
@@ -16,17 +17,19 @@ from bayesreg.model.model import Model
 from bayesreg.model.noise import Heteroscedastic
 from bayesreg.model.priors import Prior
 
-MOST_WEIGHTS = 12_000
-
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """`pinned` marks the weights of a pruned network that stay at zero; only `Regularized` meets one."""
+    """`pinned` marks the weights of a pruned network that stay at zero; only `Regularized` meets one.
+
+    With `columns`, the curvature is held in row space, in at most so many; see `forms`.
+    """
 
     model: Model
     data: Dataset
     scaling: Scaling
     pinned: Array | None = None
+    columns: int | None = None
 
     @cached_property
     def X(self) -> Array:
@@ -46,13 +49,7 @@ class Problem:
 
     @cached_property
     def layout(self) -> Layout:
-        layout = Layout(self.model.network, self.X.shape[1], len(self.y))
-        if layout.size > MOST_WEIGHTS:
-            raise ValueError(
-                f"the model has {layout.size} weights, and the limit is {MOST_WEIGHTS}: its curvature alone "
-                f"would take {8e-9 * layout.size**2:.1f} GB. Use fewer units, inputs or outputs"
-            )
-        return layout
+        return Layout(self.model.network, self.X.shape[1], len(self.y))
 
     @property
     def is_linear(self) -> bool:
@@ -61,7 +58,7 @@ class Problem:
 
     @cached_property
     def rows(self) -> Rows:
-        return Rows(self.layout, self.X)
+        return bind(self.layout, self.X)
 
     @cached_property
     def count(self) -> float:
@@ -82,7 +79,9 @@ class Problem:
 
     def likelihood(self, level: NoiseLevel) -> Likelihood:
         family, linear = self.model.noise.family, self.is_linear
-        return Likelihood(self.rows, self.y, self.data.row_weights, family, level.scale, level.df, linear)
+        return Likelihood(
+            self.rows, self.y, self.data.row_weights, family, level.scale, level.df, linear, self.columns
+        )
 
     @property
     def group_names(self) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from bayesreg.data.dataset import Dataset
+from bayesreg.inference import forms
 from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.method import Method, Optimizing
 from bayesreg.inference.problem import Problem
@@ -18,7 +19,9 @@ from bayesreg.posterior.fit import Fit
 
 
 def problem_of(fit: Fit) -> Problem:
-    return Problem(fit.model, fit.data, fit.scaling, fit.pinned)
+    problem = Problem(fit.model, fit.data, fit.scaling, fit.pinned)
+    forms.check_memory(problem)
+    return problem
 
 
 @contextmanager
@@ -53,4 +56,4 @@ def refit(fit: Fit, data: Dataset, run: Run) -> Fit:
         method = replace(
             method, strength={k: xi * ratio for k, xi in strength.items()} if by_group else strength * ratio
         )
-    return method.fit(replace(problem_of(fit), data=data), run)
+    return method.fit(Problem(fit.model, data, fit.scaling, fit.pinned), run)

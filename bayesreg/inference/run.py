@@ -2,19 +2,20 @@
 
 import copy
 import math
-import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh
 from tqdm import tqdm
 
+from bayesreg.curvature.rows import row_mesh
+from bayesreg.curvature.threads import become_worker, cores
 from bayesreg.data.options import check_count, check_positive
 from bayesreg.posterior import devices
 
@@ -38,7 +39,10 @@ class Run:
         return time.perf_counter() - self._started
 
     def is_out_of_time(self) -> bool:
-        return self._cancelled.is_set() or self.elapsed > self.budget
+        is_late, mesh = self._cancelled.is_set() or self.elapsed > self.budget, row_mesh.get()
+        if mesh is not None and mesh.is_multi_process and self.budget < math.inf:  # all must stop together
+            return bool(multihost_utils.broadcast_one_to_all(is_late))
+        return is_late
 
     def first(self, share: float) -> "Run":
         """The same run, for a stage that must end within this share of the budget."""
@@ -60,11 +64,15 @@ class Run:
         return tuple(map(devices.name_of, self.devices))
 
     @contextmanager
-    def on(self, chosen: tuple[Any, ...]) -> Iterator[None]:
-        """Compute on these devices, with BLAS on one thread: its idle ones spin and starve XLA's and ours."""
+    def on(self, chosen: tuple[Any, ...], shares_rows: bool = False) -> Iterator[None]:
+        """Compute on the first of these devices, or with `shares_rows` on all of them."""
         self.devices = chosen
-        with devices.computing_on(self.device_names), _thread_pools().limit(limits=1, user_api="blas"):
-            yield
+        token = row_mesh.set(Mesh(np.array(chosen), ("rows",)) if shares_rows and len(chosen) > 1 else None)
+        try:
+            with devices.computing_on(self.device_names):
+                yield
+        finally:
+            row_mesh.reset(token)
 
     def rng(self, *stream: int) -> np.random.Generator:
         """An independent stream for each job, so that results do not depend on the threads' order."""
@@ -86,20 +94,11 @@ class Run:
     def map(self, job: Callable[[_Item], _Result], items: Iterable[_Item], workers: int = 0) -> list[_Result]:
         """Run jobs on all cores. Compiled code and LAPACK free the interpreter, so threads suffice."""
         items = list(items)
-        if len(items) == 1:
-            return [job(items[0])]
-        with ThreadPoolExecutor(workers or cores()) as pool:
+        if len(items) == 1 or row_mesh.get() is not None:  # devices that share rows must keep in step
+            return list(map(job, items))
+        with ThreadPoolExecutor(workers or cores(), initializer=become_worker) as pool:
             try:
                 return list(pool.map(devices.computing_on(self.device_names)(job), items))
             except BaseException:
                 self._cancelled.set()  # so that an interrupt does not wait for whole jobs
                 raise
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()

@@ -19,6 +19,7 @@ from bayesreg.model.networks import MLP, Function
 from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt, Point
 
 _CALM_ROUNDS = 3
+_WORTH_ROUNDING, _MOST_CONDITION = 8e6, 2e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,7 @@ class Search:
         self.minimiser = minimiser_for(problem.layout)
         self.steps, self.history = 0, list[dict[str, Any]]()
         self._expansion: Expansion | None = None
+        self.may_round, self._condition = False, 0.0
 
     @classmethod
     def fresh(cls, problem: Problem, weights: Array, rng: np.random.Generator, **options: Any) -> "Search":
@@ -83,8 +85,27 @@ class Search:
     @property
     def expansion(self) -> Expansion:
         if self._expansion is None:
-            self._expansion = self.likelihood.expand(self.point)
+            self._expansion = self.likelihood.expand(self.point, self._kind)
         return self._expansion
+
+    def allow_rounding(self, tolerance: float | None) -> None:
+        """Let a large network's curvature be in single precision, which is twice as quick, while that is safe."""
+        problem = self.problem
+        is_large = problem.y.size * problem.layout.size**2 >= _WORTH_ROUNDING
+        is_plain = isinstance(problem.model.network, MLP) and problem.columns is None
+        self.may_round = is_large and is_plain and (tolerance is None or tolerance >= 1e-6)
+
+    @property
+    def _kind(self) -> Any:
+        return np.float32 if self.may_round and self._condition < _MOST_CONDITION else float
+
+    def exactly(self, mode: Mode) -> Mode:
+        """The same mode, with its Gaussian in double precision."""
+        if getattr(mode.approximation.root, "dtype", float) == float:
+            return mode
+        again = Search(self.problem, mode.point.weights, mode.precision, mode.level)
+        again.steps = mode.step
+        return again.mode()
 
     @property
     def residual(self) -> Array:
@@ -120,8 +141,18 @@ class Search:
         return change
 
     def mode(self) -> Mode:
-        curvature = self.likelihood.fisher(self.point, lambda: self.expansion)
-        approximation = self.prior.approximate(self.point.weights, self.precision, curvature)
+        curvature = self.likelihood.fisher(self.point, lambda: self.expansion, self._kind)
+        is_rounded = getattr(curvature, "dtype", None) == np.float32
+        try:
+            approximation = self.prior.approximate(self.point.weights, self.precision, curvature)
+            self._condition = approximation.condition
+        except FloatingPointError:
+            if not is_rounded:
+                raise
+            self._condition = np.inf
+        if is_rounded and self._condition > 2 * _MOST_CONDITION:
+            self._expansion = None
+            return self.mode()
         log_evidence = approximation.log_occam - self.likelihood(self.point)
         if self.level.approximation is not None:
             log_evidence += self.level.approximation.log_occam

@@ -1,10 +1,12 @@
 """A prior's part in the optimising backends: its penalty, and the Gaussian approximation at a mode."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bayesreg.curvature.cholesky import Cholesky
+from bayesreg.curvature.row_space import factored
 from bayesreg.data.tables import Array
 from bayesreg.model.families import LOG_2PI
 from bayesreg.model.layout import Layout
@@ -17,13 +19,15 @@ class Approximation:
     """A Gaussian of covariance root' root around a mode.
 
     `determined` is gamma by group and `effective` its total with the intercepts. `log_occam` is what
-    the log evidence adds to the log-likelihood at the mode.
+    the log evidence adds to the log-likelihood at the mode. `condition` is how far the rounding of the
+    curvature is magnified.
     """
 
-    root: Array
+    root: Any
     determined: Array
     effective: float
     log_occam: float
+    condition: float = 0.0
 
 
 class WeightPrior:
@@ -33,12 +37,18 @@ class WeightPrior:
         self.prior, self.layout = prior, layout
         self.groups = prior.partition(layout)
         self.hyperprior = prior.hyperprior_for(layout)
+        self._latest: tuple[Any, Any] = None, None
         self.grouped = len(self.groups.index)
         self._intercept_precision = np.full(
             layout.intercepts, 0 if flat_intercept else prior.intercept_std**-2
         )
 
     def penalty(self, precision: Array) -> Penalty:
+        if self._latest[0] is not precision:
+            self._latest = precision, self._penalty(precision)
+        return self._latest[1]
+
+    def _penalty(self, precision: Array) -> Penalty:
         each = precision[self.groups.index]
         if not self.prior.is_sparse:
             return Penalty(np.concatenate([each, self._intercept_precision]))
@@ -64,20 +74,22 @@ class WeightPrior:
     def approximate(self, weights: Array, precision: Array, curvature: Array) -> Approximation:
         """`curvature` is the likelihood's Gauss-Newton matrix at `weights`."""
         if self.prior.is_sparse:
-            return self._approximate_sparse(weights, precision, curvature)
+            return self._approximate_sparse(weights, precision, np.asarray(curvature, float))
         ridge = self.penalty(precision).ridge
-        factor = Cholesky.of(curvature, ridge)
-        root = factor.inverse_root()
-        determined = np.clip(1 - ridge * np.einsum("ij,ij->j", root, root), 0, curvature.diagonal() > 0)
+        factor = factored(curvature, ridge, must=True)
+        diagonal = curvature.diagonal()
+        root, variances = factor.inverse()
+        determined = np.clip(1 - ridge * variances, 0, diagonal > 0)
         log_volume = (len(weights) * LOG_2PI - factor.log_determinant) / 2
         log_occam = self.log_density(weights, precision) + log_volume
-        return Approximation(root, self.groups.sum(determined), float(determined.sum()), log_occam)
+        condition = float((diagonal + ridge) @ variances) / np.sqrt(len(weights))
+        return Approximation(root, self.groups.sum(determined), float(determined.sum()), log_occam, condition)
 
     def _approximate_sparse(self, weights: Array, precision: Array, curvature: Array) -> Approximation:
         live = np.flatnonzero((weights != 0) | (np.arange(len(weights)) >= self.grouped))
         # The Laplace prior adds no curvature, so a direction that the data do not fix would have no
         # bound. Widths are therefore capped at the prior's; where the data fix all, nothing changes.
-        floor = self.penalty(precision).ridge
+        floor = self.penalty(precision).ridge.copy()
         floor[: self.grouped] = precision[self.groups.index] ** 2 / 2
         matrix = curvature[np.ix_(live, live)]
         unit = np.sqrt(np.maximum(floor[live], 1e-12 * matrix.diagonal() + 1e-100))

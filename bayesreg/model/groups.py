@@ -1,7 +1,7 @@
 """Which weights share a precision, and the default hyperprior's view of each group."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Groups:
     def sum(self, per_weight: Array) -> Array:
         return np.bincount(self.index, per_weight[: len(self.index)], len(self))
 
-    @property
+    @cached_property
     def sizes(self) -> Array:
         return np.bincount(self.index).astype(float)
 

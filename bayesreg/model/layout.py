@@ -31,11 +31,11 @@ class Layout:
         ends = np.cumsum([block.size for block in self.blocks]).tolist()
         return tuple(map(slice, [0, *ends], ends))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.slices[-1].stop
 
-    @property
+    @cached_property
     def intercepts(self) -> int:
         """How many weights, at the end of the vector, belong to no group."""
         return self.outputs if self.blocks[-1].role == "intercept" else 0
@@ -45,7 +45,11 @@ class Layout:
         return isinstance(self.network, Linear)
 
     def unpack(self, weights: Any) -> list[Any]:
-        return [weights[at].reshape(block.shape) for block, at in zip(self.blocks, self.slices, strict=True)]
+        stack = weights.shape[:-1]
+        return [
+            weights[..., at].reshape(stack + block.shape)
+            for block, at in zip(self.blocks, self.slices, strict=True)
+        ]
 
     def sites(self, weights: Any, prefix: str = "") -> dict[str, Any]:
         """Flat weights, along the last axis, split into the model's sample sites."""

@@ -1,7 +1,7 @@
 """Levenberg-Marquardt with geodesic acceleration, one step at a time so that the cost may change."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -22,9 +22,12 @@ class Point:
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """A loss's Gauss-Newton matrix and negative gradient, and the rows' weights in that matrix."""
+    """A loss's Gauss-Newton matrix and negative gradient, and the rows' weights in that matrix.
 
-    curvature: Array
+    The matrix is an array or a `RowSpace`.
+    """
+
+    curvature: Any
     descent: Array
     precision: Array
 
@@ -52,10 +55,9 @@ class LevenbergMarquardt:
         self._greatest: Array | float = 0.0
 
     def _sizes(self, curvature: Array) -> Array:
-        if not curvature.any():
-            return np.ones(len(curvature))
-        if not self.per_weight:
-            return np.full(len(curvature), curvature.mean())
+        total = float(curvature.sum())
+        if not (total and self.per_weight):
+            return np.full(len(curvature), total / len(curvature) or 1.0)
         if self.typical is not None:
             return np.mean(curvature * self.typical**2) / self.typical**2
         self._greatest = np.maximum(self._greatest, curvature)

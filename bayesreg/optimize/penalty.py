@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.curvature.cholesky import Cholesky
+from bayesreg.curvature.row_space import RowFactor, factored
 from bayesreg.data.tables import Array
 
 
@@ -14,7 +15,7 @@ class Step:
 
     move: Array
     predicted_gain: float
-    factor: Cholesky
+    factor: Cholesky | RowFactor
     free: Array | slice
 
 
@@ -34,7 +35,7 @@ class Penalty:
         descent = descent - self.ridge * weights
         if self.lasso is not None:
             return self._orthant_step(self.lasso, weights, curvature, descent, damping)
-        factor = Cholesky.attempt(curvature, self.ridge + damping)
+        factor = factored(curvature, self.ridge + damping)
         if factor is None:
             return None
         move = factor.solve(descent)

@@ -23,6 +23,7 @@ from bayesreg.model.networks import Function
 
 # By module, which is imported only if a file needs it. A name in a file does not say where its class lives.
 _CLASSES = {
+    "curvature.row_space": "LowRankRoot",
     "data.dataset": "Dataset",
     "data.encoding": "Column Encoding",
     "data.lags": "Lagged Lags",

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from bayesreg.curvature.threads import single_threaded_blas
 from bayesreg.data.tables import Array
 from bayesreg.posterior.base import Draws, Posterior
 from bayesreg.posterior.components import Components
@@ -60,11 +61,16 @@ def first_present(names: Sequence[str]) -> Any:
 
 @contextmanager
 def computing_on(names: Sequence[str]) -> Iterator[None]:
-    """Double precision and no TF32, on the `first_present`. JAX keeps such settings for each thread."""
+    """Double precision, no TF32 and BLAS on one thread, on the `first_present`. JAX keeps such settings for each thread."""
     device = first_present(names)
     # A CPU has no TF32, and asking it for the highest precision turns off its quickest products.
     precision = None if device.platform == "cpu" else "highest"
-    with jax.enable_x64(True), jax.default_matmul_precision(precision), jax.default_device(device):
+    with (
+        jax.enable_x64(True),
+        jax.default_matmul_precision(precision),
+        jax.default_device(device),
+        single_threaded_blas(),
+    ):
         yield
 
 

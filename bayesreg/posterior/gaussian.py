@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
 
-from bayesreg.curvature.rows import Rows
+from bayesreg.curvature.binding import bind
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.model.families import Family
@@ -17,20 +18,20 @@ from bayesreg.posterior.components import NoisyComponents
 
 @dataclass(frozen=True, eq=False)
 class LinearizedNetwork:
-    """A network whose weights are normal, with covariance root' root."""
+    """A network whose weights are normal, with covariance root' root: lower triangular, or a `LowRankRoot`."""
 
     layout: Layout
     weights: Array
-    root: Array
+    root: Any
 
     @jax.enable_x64(True)
     def moments(self, X: Array) -> tuple[Array, Array]:
-        rows = Rows.for_prediction(self.layout, X)
+        rows = bind(self.layout, X, for_prediction=True)
         return rows.values(self.weights), rows.variances(self.weights, self.root)
 
     @jax.enable_x64(True)
     def moved(self, X: Array, moves: Array, factor: Array | float) -> Array:
-        rows = Rows.for_prediction(self.layout, X)
+        rows = bind(self.layout, X, for_prediction=True)
         return rows.values(self.weights) + factor * rows.tangents(self.weights, moves)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesreg.curvature.row_space import LowRankRoot
 from bayesreg.data.atomic import replacing
 from bayesreg.data.encoding import Column
 from bayesreg.data.numbers import MISSING
@@ -56,12 +57,12 @@ def write(fit: "Fit", path: Any) -> None:
             np.savez(file, **arrays)
 
 
-def _network(layout: Layout, weights: Array, root: Array | None = None) -> dict[str, Any]:
+def _network(layout: Layout, weights: Array, root: Any = None) -> dict[str, Any]:
     blocks = zip(layout.blocks, layout.slices, strict=True)
     network = layout.network
     return {
         "weights": {block.name: weights[:, at].reshape(-1, *block.shape) for block, at in blocks},
-        "root": root,
+        "root": vars(root) if isinstance(root, LowRankRoot) else root,
         "depth": len(network.hidden) if isinstance(network, MLP) else 0,
         "activation": getattr(network, "activation", None),
     }

@@ -11,7 +11,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
 
-from bayesreg.curvature.rows import Rows
+from bayesreg.curvature.binding import bind
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
@@ -57,11 +57,11 @@ class NetworkDraws(SampledPosterior):
     @jax.enable_x64(True)
     def components(self, X: Array) -> list[NoisyComponents]:
         inputs, unit = self.scaling.inputs(X), self.scaling.y_scale[:, None]
-        f = Rows.for_prediction(self.layout, inputs).values(self.weights)
+        f = bind(self.layout, inputs, for_prediction=True).values(self.weights)
         if isinstance(self.noise, Heteroscedastic):
             layout = self.noise.layout(self.layout.inputs, self.layout.outputs)
             scale = np.exp(
-                Rows.for_prediction(layout, inputs).values(layout.from_sites(self.pooled, "noise_"))
+                bind(layout, inputs, for_prediction=True).values(layout.from_sites(self.pooled, "noise_"))
             )
         else:
             scale = self.pooled["noise_precision"][..., None] ** -0.5

@@ -134,7 +134,11 @@ def _network(network: dict[str, Any], x: Any) -> tuple[Any, Any]:
             by[f"layer{depth}"] = pull[..., None] * layers[depth - 1][0][:, None]
             pull = pull @ weights[f"layer{depth}"][0]
         jacobian = np.hstack([by[name].reshape(len(x), -1) for name in weights])
-        variance[0, :, output] = np.sum((jacobian @ network["root"].T) ** 2, axis=1)
+        if isinstance(root := network["root"], dict):
+            spread = jacobian * root["scale"] + jacobian @ root["right"].T @ root["left"].T
+        else:
+            spread = jacobian @ root.T
+        variance[0, :, output] = np.sum(spread**2, axis=1)
     return f, variance
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from bayesreg.data.tables import Array
-from bayesreg.inference.run import cores
+from bayesreg.curvature.threads import cores
 
 TIE = 1e-9  # distances this close, relatively, differ only by rounding
 

@@ -10,6 +10,7 @@ from bayesreg.data.lags import Lagged, Lags, lag_set
 from bayesreg.data.options import check_count, check_instance
 from bayesreg.data.series import Channels, Recording, read_recordings
 from bayesreg.data.tables import Array
+from bayesreg.inference import forms
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.fitting import fit_dataset, problem_for
 from bayesreg.inference.method import Optimizing
@@ -142,6 +143,7 @@ class NARX:
         check_instance("model, for a horizon above one,", model, Model, "a Model(...)")
         with run.on(_device(device)):
             problem = problem_for(model, method, lagged.data, standardize)
+            forms.check_memory(problem)
             return fit_multistep(problem, lagged, horizon, method, run)
 
 

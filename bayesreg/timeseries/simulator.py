@@ -17,7 +17,7 @@ from bayesreg.timeseries.rollout import Task, roll
 
 # The noise of a fit to multi-step error may not be of the kind that the system feeds back. Its paths are
 # disturbed less and then spread out again, which keeps them about the run that was fitted.
-_MULTISTEP_REACH = 0.25
+_MULTISTEP_REACH, _WIDEST_SPREAD = 0.25, 0.25
 _RANGES_TO_DIVERGE = 2.0
 _BLOCK_ELEMENTS = 2**20
 
@@ -96,7 +96,9 @@ class Simulator:
         for number in np.flatnonzero(reach < 1) if count else ():
             own = member == number
             mended = _mended(f[own], alive[own], weight[own])
-            f[own] = mended + (mended - mended.mean(axis=0)) * (1 / reach[number] - 1)
+            # Paths that already fill the range of y, as chaotic ones do, have no further to spread.
+            room = _WIDEST_SPREAD * np.ptp(ordinary, axis=0)[:, None] / np.maximum(mended.std(axis=0), 1e-300)
+            f[own] = mended + (mended - mended.mean(axis=0)) * (np.clip(room, 1, 1 / reach[number]) - 1)
         f, *scale = (_mended(part, alive, weight) for part in (f, *scale))
         return Paths(groups, f, scale[0] if scale else np.zeros_like(f), alive)
 

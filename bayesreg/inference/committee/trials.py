@@ -1,6 +1,6 @@
 """One member's life: fitted without some rows, scored on them, and then shown them too."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,8 +34,9 @@ def run_trial(
     Past the peak a network overfits, but each one does so differently, and on clean data their average
     beats the peak's. Only held-out rows can tell which case holds. With no real fall the two are one.
     """
-    partial = problem.without_rows(held_out)
+    partial = replace(problem, data=problem.data.take(np.delete(np.arange(len(problem.X)), held_out)))
     search = Search.fresh(partial, problem.layout.random_weights(rng, problem.X), rng)
+    search.allow_rounding(_TOLERANCE)
     warm_up(search)
     settling = Settling(search, run, _TOLERANCE, steps, _TOLERANCE)
     dampings = {}
@@ -57,8 +58,11 @@ def complete(problem: Problem, snapshot: Snapshot, run: Run) -> Outcome:
     search = Search(problem, mode.point.weights, mode.precision, problem.noise.adopt(mode.level))
     search.steps, search.history = mode.step, list(snapshot.history)
     search.minimiser.damping = snapshot.damping
+    search.allow_rounding(_TOLERANCE)
     search.descend(2 + mode.step // 16)
     is_linear = problem.is_linear
     settling = Settling(search, run, 1e-8, 100 if is_linear else 1, _TOLERANCE)
     *_, (_, latest) = rounds(search, settling, 1 + mode.step // 32)
-    return Outcome(search, latest.mode, True, f"a committee member, stopped after {search.steps} steps")
+    return Outcome(
+        search, search.exactly(latest.mode), True, f"a committee member, stopped after {search.steps} steps"
+    )

@@ -16,7 +16,8 @@ from bayesreg.data.scaling import Scaling
 from bayesreg.inference.method import Method
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.results import bounds_touched, estimates
-from bayesreg.inference.run import Run, cores
+from bayesreg.curvature.threads import cores
+from bayesreg.inference.run import Run
 from bayesreg.inference.sampling import programs, starts
 from bayesreg.inference.sampling.checkpoint import Checkpoint
 from bayesreg.inference.sampling.placement import Threads, Vectorised

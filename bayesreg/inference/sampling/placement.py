@@ -11,7 +11,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from bayesreg.inference.run import Run, cores
+from bayesreg.curvature.threads import cores
+from bayesreg.inference.run import Run
 from bayesreg.inference.sampling.block import CHAIN_AXIS, Block, Chain, Settings
 from bayesreg.inference.sampling.targets import Inputs
 
