@@ -11,6 +11,7 @@ import bayesreg as br
 
 X, y = sine(45, 0.3)  # the rows do not divide evenly
 MODEL, NEW = br.Model(br.MLP(6), noise=br.noise.StudentT()), np.linspace(-1, 1, 5)
+EVIDENCE = br.Evidence(restarts=2, max_steps=10)
 
 if __name__ == "__main__":
     folder, process, processes, port = Path(sys.argv[1]), *map(int, sys.argv[2:])
@@ -20,4 +21,6 @@ if __name__ == "__main__":
         jax.distributed.initialize(address, processes, process, coordinator_bind_address=address)
     method = br.HMC(chains=8, warmup=40, draws=60, row_shards=2, checkpoint=folder / "checkpoint")
     fit = br.fit(X, y, MODEL, method, device=jax.devices(), time_budget=600)
-    np.savez(folder / f"{process}.npz", f=fit.function_draws(NEW), devices=fit.devices)
+    evidence = br.fit(X, y, MODEL, EVIDENCE, device=jax.devices(), time_budget=600)
+    results = {"f": fit.function_draws(NEW), "evidence": evidence.predict(NEW).std}
+    np.savez(folder / f"{process}.npz", **results, devices=[fit.devices, evidence.devices])

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import pytest
 from problems import assert_same_posterior
-from sharded_fit import MODEL, NEW, X, y
+from sharded_fit import EVIDENCE, MODEL, NEW, X, y
 
 import bayesreg as br
 from bayesreg.posterior import devices
@@ -48,7 +48,8 @@ def test_chains_and_rows_are_sharded_over_devices_and_processes(processes, in_th
         for process in started:
             process.kill()
     first, *others = (np.load(tmp_path / f"{number}.npz") for number in range(processes))
-    assert len(set(first["devices"])) == 4
+    assert [len(set(names)) for names in first["devices"]] == [4, 4]
+    np.testing.assert_allclose(first["evidence"], br.fit(X, y, MODEL, EVIDENCE).predict(NEW).std, rtol=1e-6)
     assert_same_posterior(first["f"], in_threads, within=0.3)
     for other in others:
         np.testing.assert_array_equal(other["f"], first["f"])

@@ -55,7 +55,10 @@ MISTAKES = [
     (lambda: br.fit(X, y, without_f, br.NUTS()), 'site "f"'),
     (lambda: br.fit(X, y, LINE, br.Regularized({"other": 1.0})), "strength has the groups"),
     (lambda: br.fit(X, y, LINE, br.Evidence(init=np.ones(9))), "init must hold 3"),
-    (lambda: br.fit(X, y, br.Model(br.MLP((200, 200)))), "weights, and the limit is"),
+    (
+        lambda: br.fit(X, y, br.Model(br.MLP((200, 200))), br.Regularized()),
+        "weights, whose curvature would take",
+    ),
     (lambda: br.fit(X, y, br.Model(noise=br.noise.Gaussian(std=[1, 2]))), "2 values .* 1 outputs"),
     (lambda: br.fit(X, y, br.Model(br.Function(lambda p, X: p * X, 1.0))), "f returns shape"),
     (

@@ -1,7 +1,7 @@
 """The evidence framework: integrate over the weights, optimise the hyperparameters."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from bayesreg.model.hyperpriors import Fixed
 from bayesreg.model.networks import MLP
 from bayesreg.posterior.fit import Fit
 
-_STEPS_A_ROUND = 2
+_STEPS_A_ROUND, _LEAST_PILOT_ROWS = 2, 10_000
 INTERPOLATING = 0.8  # effective parameters for each observation
 FALL, _PATIENCE = 10.0, 8
 
@@ -74,6 +74,8 @@ class Evidence(Optimizing):
         """One start, run to its end."""
         if problem.model.prior.is_sparse:
             search = self.start_from_gaussian_fit(problem, run, restart, on_step)
+        elif self.init is None and (rows := _pilot_rows(problem)):
+            search = self._start_from_pilot(problem, rows, run, restart, on_step)
         else:
             rng = run.rng(restart)
             search = Search.fresh(problem, self.starting_weights(problem, rng, restart), rng, on_step=on_step)
@@ -83,6 +85,21 @@ class Evidence(Optimizing):
             else:
                 _resume(search)
         return self.continue_search(search, run)
+
+    def _start_from_pilot(
+        self, problem: Problem, rows: int, run: Run, restart: int, on_step: Callable[[], Any]
+    ) -> Search:
+        """Most steps only find the function's rough shape, which a sample of the rows shows as well."""
+        chosen = run.rng(2**24).choice(np.flatnonzero(problem.data.row_weights), rows, replace=False)
+        sample = replace(problem, data=problem.data.take(np.sort(chosen)))
+        pilot = replace(self, tolerance=None).search(sample, run.first(0.5), restart, on_step)
+        mode = pilot.mode
+        search = Search(
+            problem, mode.point.weights, mode.precision, problem.noise.adopt(mode.level), on_step=on_step
+        )
+        search.allow_rounding(self.tolerance)
+        search.minimiser, search.steps = pilot.search.minimiser, pilot.search.steps
+        return search
 
     def start_from_gaussian_fit(
         self, problem: Problem, run: Run, restart: int, on_step: Callable[[], Any]
@@ -129,6 +146,15 @@ class Evidence(Optimizing):
             reason = "the noise collapsed to zero: as many weights are live as there are rows; give its std"
             return Outcome(search, search.exactly(latest.mode), False, reason)
         return Outcome(search, search.exactly(latest.mode), settling.converged, settling.reason)
+
+
+def _pilot_rows(problem: Problem) -> int:
+    """How many rows a first fit should take, or zero if that would save little."""
+    rows = max(_LEAST_PILOT_ROWS, 50 * problem.layout.size)
+    is_worth = (
+        isinstance(problem.model.network, MLP) and np.count_nonzero(problem.data.row_weights) > 3 * rows
+    )
+    return rows * is_worth
 
 
 def mlp_tolerance(problem: Problem) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesreg.data.tables import Array
 from bayesreg.inference import forms
-from bayesreg.inference.evidence import INTERPOLATING, mlp_tolerance, CycleBreaker, Evidence
+from bayesreg.inference.evidence import INTERPOLATING, CycleBreaker, Evidence, mlp_tolerance
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem

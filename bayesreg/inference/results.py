@@ -85,8 +85,17 @@ def gaussian_fit(method: Any, outcome: Outcome, *, has_evidence: bool = False, t
         effective_parameters=approximation.effective,
         effective_parameters_by_group=problem.by_group(approximation.determined),
         history=_history(outcome.search),
+        notes=_sketch_notes(problem, approximation.effective),
         **estimates(problem, weights, mode.precision, mode.level.precision),
     )
+
+
+def _sketch_notes(problem: Problem, effective: float) -> tuple[str, ...]:
+    if problem.columns is None or problem.columns >= problem.y.size:
+        return ()
+    note = f"The evidence and the error bars come from a sketch of the rows in {problem.columns} columns."
+    full = " The data all but fill it, so gamma is too low and the function's deviation too high."
+    return (note + full * (effective > 0.7 * problem.columns),)
 
 
 def _history(search: Search) -> pd.DataFrame:

@@ -91,6 +91,7 @@ def partial_dependence(
         rows[:, at] = np.repeat(values, len(background), axis=0)
         curves = draws.function(rows)[..., which].reshape(-1, len(line), len(background)).mean(axis=-1)
         ends = np.quantile(curves, _ends(probability), axis=0)
+        axes.plot(line, curves.mean(axis=0), "-" if levels is None else "o", color=LINE)
         if levels is None:
             axes.fill_between(line, *ends, color=LINE, alpha=0.3, lw=0)
             ticks = np.quantile(x, np.linspace(0, 1, 41))
@@ -101,7 +102,6 @@ def partial_dependence(
             axes.vlines(line, *ends, color=LINE, alpha=0.3, lw=6)
             axes.set_xticks(line, map(plain, levels), rotation=90 * (len(levels) > 3), fontsize="small")
             axes.set_xlim(-0.5, len(levels) - 0.5)
-        axes.plot(line, curves.mean(axis=0), "-" if levels is None else "o", color=LINE)
         axes.set_xlabel(plain(names[column]))
     figure.supylabel(f"{plain(data.output_names[which])}, with {probability:.0%} band", fontsize="medium")
     return figure

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from bayesreg.curvature.threads import cores
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count, check_instance, check_positive, check_probability
 from bayesreg.data.scaling import Scaling
 from bayesreg.inference.method import Method
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.results import bounds_touched, estimates
-from bayesreg.curvature.threads import cores
 from bayesreg.inference.run import Run
 from bayesreg.inference.sampling import programs, starts
 from bayesreg.inference.sampling.checkpoint import Checkpoint
