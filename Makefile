@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu
+.PHONY: demo test lint docs gpu
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -13,6 +13,9 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/installed
+	$(BIN)/python -m sphinx -W docs build/docs
 
 gpu: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable ".[cuda]"

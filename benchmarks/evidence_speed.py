@@ -28,7 +28,7 @@ VARIANTS = {
 
 
 def step_floor(rows, weights):
-    """J'J and one and a half Cholesky factors, at the rate of a large double-precision product on one core."""
+    """J'J and one and a half Cholesky factors, at one core's rate for large products of doubles."""
     with single_threaded_blas():
         square = np.ones((1000, 1000))
         rate = 2e9 / min(timeit.repeat(lambda: square @ np.eye(1000), number=1, repeat=5))

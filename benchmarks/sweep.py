@@ -80,7 +80,7 @@ FEATURES = {
     "plots.bands": ("fit", lambda g: drawn(br.plots.bands(g.fit))),
     "generalization": ("fit", lambda g: br.assess.generalization(g.fit)),
     "cross_validate": ("fit", lambda g: br.assess.cross_validate(g.fit, 10, progress=False)),
-    "tune": ("decay", lambda g: br.assess.tune(g.decay)),
+    "tune": (None, lambda g: br.assess.tune(g.X, g.y, g.model, progress=False)),
     "pruning.obs": ("decay", lambda g: br.pruning.obs(g.decay)),
     "KernelSmoother": (None, lambda g: br.smoothers.KernelSmoother().fit(g.X, g.y).predict(g.X)),
     "NARX, default": (None, lambda g: br.timeseries.NARX(2, 1).fit(*g.series, progress=False)),

@@ -148,6 +148,9 @@ class HostRows(Rows):
         self._keeps = self.count * sum(getattr(function.network, "hidden", ())) <= _MOST_KEPT
         self._latest = threading.local()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return HostRows, (self._layout, self._X)
+
     def _each(
         self, weights: Array, job: Callable[[_Pass, slice], Any], is_heavy: bool = False
     ) -> Iterator[Any]:

@@ -5,10 +5,12 @@ The columns are the rows' own Jacobians, which is exact, or signed sums of sever
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from bayesreg.curvature import threads
 from bayesreg.curvature.cholesky import Cholesky, triangular_product
 from bayesreg.data.tables import Array
 
@@ -63,7 +65,8 @@ class RowFactor:
         self._held = len(diagonal) - curvature.intercepts
         self._scale = diagonal[: self._held] ** -0.5
         self._Z = curvature.columns[: self._held] * self._scale[:, None]
-        gram = self._Z.T @ self._Z
+        self._halves = np.array_split(self._Z, 2)
+        gram = reduce(np.add, threads.each(lambda part: part.T @ part, self._halves))
         self._gain = curvature.gain * self._inflation(gram)
         # K = I / gain + Z'Z
         self._K = Cholesky.of(gram, 1 / self._gain)
@@ -102,6 +105,13 @@ class RowFactor:
         rows = self._K.log_determinant + len(self._solved) * np.log(self._gain)
         return float(rows - 2 * np.log(self._scale).sum()) + self._schur.log_determinant
 
+    def _under(self, factor: Cholesky) -> Array:
+        """The factor's inverse times Z'."""
+        root = factor.inverse_root()
+        return np.hstack(
+            list(threads.each(lambda part: triangular_product(root, part.T.copy()), self._halves))
+        )
+
     def inverse(self) -> tuple[LowRankRoot, Array]:
         """A root of the inverse, and its diagonal. The inverse is diag(scale**2) - V'V + W'W.
 
@@ -110,14 +120,12 @@ class RowFactor:
         held, count, free = self._held, len(self._solved), len(self._free)
         right, left = np.zeros((count + free, held + free)), np.zeros((held + free, count + free))
         V, W, scale = right[:count], right[count:], np.pad(self._scale, (0, free))
-        np.multiply(
-            triangular_product(self._K.inverse_root(), self._Z.T.copy()), self._scale, out=V[:, :held]
-        )
+        np.multiply(self._under(self._K), self._scale, out=V[:, :held])
         W[:] = self._schur.inverse_root() @ np.hstack(
             [-(self._Z @ self._solved).T * self._scale, np.eye(free)]
         )
         shifted = Cholesky(np.asfortranarray(self._K.packed + np.eye(count) / np.sqrt(self._gain)))
-        np.negative(triangular_product(shifted.inverse_root(), self._Z.T.copy()).T, out=left[:held, :count])
+        np.negative(self._under(shifted).T, out=left[:held, :count])
         left[held:, count:] = np.eye(free)
         diagonal = scale**2 - np.einsum("ij,ij->j", V, V) + np.einsum("ij,ij->j", W, W)
         return LowRankRoot(scale, left, right), diagonal

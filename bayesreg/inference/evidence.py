@@ -154,11 +154,13 @@ def _pilot_rows(problem: Problem) -> int:
     is_worth = (
         isinstance(problem.model.network, MLP) and np.count_nonzero(problem.data.row_weights) > 3 * rows
     )
-    return rows * is_worth
+    return rows if is_worth else 0
 
 
 def mlp_tolerance(problem: Problem) -> float:
     """The last steps change predictions by far less than their error bars, so only small fits take them."""
+    if problem.is_sketched:
+        return 2e-3  # its updates are too rough to settle further
     return float(np.clip(4e-9 * problem.count * problem.layout.size, 1e-5, 2e-4))
 
 

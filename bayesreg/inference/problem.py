@@ -56,6 +56,10 @@ class Problem:
         """Whether the predictions are linear in the weights."""
         return self.layout.is_linear
 
+    @property
+    def is_sketched(self) -> bool:
+        return self.columns is not None and self.columns < self.y.size
+
     @cached_property
     def rows(self) -> Rows:
         return bind(self.layout, self.X)

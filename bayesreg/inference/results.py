@@ -91,7 +91,7 @@ def gaussian_fit(method: Any, outcome: Outcome, *, has_evidence: bool = False, t
 
 
 def _sketch_notes(problem: Problem, effective: float) -> tuple[str, ...]:
-    if problem.columns is None or problem.columns >= problem.y.size:
+    if problem.columns is None or not problem.is_sketched:
         return ()
     note = f"The evidence and the error bars come from a sketch of the rows in {problem.columns} columns."
     full = " The data all but fill it, so gamma is too low and the function's deviation too high."

@@ -18,7 +18,7 @@ from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP, Function
 from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt, Point
 
-_CALM_ROUNDS = 3
+_CALM_ROUNDS, _VERY_WIDE = 3, 4000
 _WORTH_ROUNDING, _MOST_CONDITION = 8e6, 2e5
 
 
@@ -71,8 +71,11 @@ class Search:
         level = problem.noise.start(problem.y_variance, rng)
         groups = problem.model.prior.partition(problem.layout)
         search = cls(problem, weights, np.ones(len(groups)), level, **options)
-        std = np.maximum(np.sqrt(groups.sum(weights**2) / groups.sizes), 1)
-        if not isinstance(problem.model.network, MLP):
+        size = np.sqrt(groups.sum(weights**2) / groups.sizes)
+        std = np.maximum(size, 1)
+        if isinstance(problem.model.network, MLP) and problem.layout.size > _VERY_WIDE:
+            std = np.maximum(size, 0.1) / 5  # so many weak priors would fit all the noise in the first steps
+        elif not isinstance(problem.model.network, MLP):
             # Parameters in unknown units: be far weaker than the data on every one that they touch.
             information = search.expansion.curvature.diagonal()[: len(groups.index)] / problem.count
             std = 20 * np.maximum(std, np.min(information[information > 0], initial=1.0) ** -0.5)
@@ -89,7 +92,7 @@ class Search:
         return self._expansion
 
     def allow_rounding(self, tolerance: float | None) -> None:
-        """Let a large network's curvature be in single precision, which is twice as quick, while that is safe."""
+        """Let a large network's curvature be in single precision, at twice the speed, while that is safe."""
         problem = self.problem
         is_large = problem.y.size * problem.layout.size**2 >= _WORTH_ROUNDING
         is_plain = isinstance(problem.model.network, MLP) and problem.columns is None
@@ -101,7 +104,7 @@ class Search:
 
     def exactly(self, mode: Mode) -> Mode:
         """The same mode, with its Gaussian in double precision."""
-        if getattr(mode.approximation.root, "dtype", float) == float:
+        if getattr(mode.approximation.root, "dtype", None) != np.float32:
             return mode
         again = Search(self.problem, mode.point.weights, mode.precision, mode.level)
         again.steps = mode.step

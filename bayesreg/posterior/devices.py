@@ -61,7 +61,10 @@ def first_present(names: Sequence[str]) -> Any:
 
 @contextmanager
 def computing_on(names: Sequence[str]) -> Iterator[None]:
-    """Double precision, no TF32 and BLAS on one thread, on the `first_present`. JAX keeps such settings for each thread."""
+    """Double precision, no TF32 and BLAS on one thread, on the `first_present`.
+
+    JAX keeps such settings for each thread.
+    """
     device = first_present(names)
     # A CPU has no TF32, and asking it for the highest precision turns off its quickest products.
     precision = None if device.platform == "cpu" else "highest"

@@ -18,7 +18,7 @@ from bayesreg.posterior.components import NoisyComponents
 
 @dataclass(frozen=True, eq=False)
 class LinearizedNetwork:
-    """A network whose weights are normal, with covariance root' root: lower triangular, or a `LowRankRoot`."""
+    """A network with normal weights of covariance root' root: lower triangular, or a `LowRankRoot`."""
 
     layout: Layout
     weights: Array
