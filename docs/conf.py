@@ -7,6 +7,6 @@ html_title = "bayesreg"
 html_show_copyright = False
 default_role = "code"
 myst_heading_anchors = 3
-autodoc_default_options = {"members": True, "member-order": "bysource"}
+autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_use_ivar = True

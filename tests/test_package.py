@@ -98,3 +98,9 @@ def test_the_demo_prints_the_table_and_saves_the_figure(tmp_path, monkeypatch, c
     exec((ROOT / "examples" / "demo.py").read_text(), {})
     assert "elpd_loo" in capsys.readouterr().out
     assert (tmp_path / "demo.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("first", ["priors", "optimizers", "timeseries"])
+def test_every_public_name_loads_whichever_comes_first(first):
+    script = f"import bayesreg; bayesreg.{first}; from bayesreg import *"
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0

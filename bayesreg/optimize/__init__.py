@@ -1,1 +1,5 @@
 """Minimisers. They know no model."""
+
+from bayesreg.optimize import optimizers
+
+__all__ = ["optimizers"]

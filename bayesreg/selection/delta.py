@@ -1,4 +1,4 @@
-"""The delta test of Pi and Peterson, as in Goutte (1997), section 4.4. It needs no model."""
+"""The delta test of Goutte (1997), equations 4.4 to 4.8. It needs no model."""
 
 from typing import Any
 
