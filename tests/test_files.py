@@ -111,3 +111,5 @@ def test_the_decimal_mark_can_be_given_or_shown_by_another_column(tmp_path):
 def test_one_column_of_decimal_commas(tmp_path):
     (path := tmp_path / "data.csv").write_text("flow rate\n1,5\n2\n-0,25\n")
     assert br.read(path)["flow rate"].tolist() == [1.5, 2, -0.25]
+    path.write_text("flow rate\n1.500\nNA\n3\n")
+    np.testing.assert_array_equal(br.read(path)["flow rate"], [1.5, np.nan, 3])

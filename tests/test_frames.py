@@ -119,3 +119,13 @@ def test_decimal_commas_in_a_frame_are_numbers_and_doubtful_ones_are_refused():
     assert br.fit(X, np.arange(12), LINE).data.X[:4, 0].tolist() == [0.5, 1.5, 0.5, 2.25]
     with pytest.raises(ValueError, match="'1,500' at row 0, column 'x' could have decimals or thousands"):
         br.fit(pd.DataFrame({"x": ["1,500", "2,250", "7"]}), [1, 2, 3])
+
+
+def test_nullable_columns_of_pandas_and_polars():
+    columns = {"n": [1, None, 3, 4] * 3, "b": [True, False, None, True] * 3, "s": ["a", None, "b", "a"] * 3}
+    fits = [
+        br.fit(X, np.arange(12), LINE)
+        for X in (pd.DataFrame(columns).convert_dtypes(), pl.DataFrame(columns))
+    ]
+    assert fits[0].data.X[1].tolist() == [3, 1, 0, 0, 1, 0, 0]
+    np.testing.assert_array_equal(fits[0].data.X, fits[1].data.X)

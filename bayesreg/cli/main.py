@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 from bayesreg.cli import arguments
@@ -21,7 +22,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        from bayesreg.cli import commands  # only now, since it loads JAX
+        # Only now, since it loads JAX.
+        commands = import_module(
+            f"bayesreg.cli.{'comparing' if options.command == 'compare' else 'commands'}"
+        )
 
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)

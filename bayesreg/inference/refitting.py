@@ -36,6 +36,8 @@ def working_on(
 
 def fresh_method(fit: Fit) -> Method | Committee:
     """The fit's method, without anything that has seen its data."""
+    if not isinstance(fit.method, Method | Committee):
+        raise ValueError("a series' ensemble cannot be fitted again on other rows; use timeseries.validate")
     if isinstance(fit.method, Sampling):
         return replace(fit.method, checkpoint=None, row_shards=None)
     return replace(fit.method, init=None) if isinstance(fit.method, Optimizing) else fit.method

@@ -23,7 +23,7 @@ from bayesreg.timeseries.trajectory import Timeline, Trajectory
 if TYPE_CHECKING:
     from bayesreg.timeseries.narx import NARX
 
-_PATH_COUNTS, _PATH_VALUES = (1024, 256, 64), 2**24
+_PATHS_UP_TO = ((2**11, 1024), (2**16, 256), (np.inf, 64))  # predicted values, and their paths
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -177,7 +177,7 @@ class FittedNARX:
         if paths is not None:
             check_count("paths", paths, 2)
         size = task.steps * len(task.origins) * self.lagged.lags.outputs
-        count = paths or next((n for n in _PATH_COUNTS if n * size <= _PATH_VALUES), _PATH_COUNTS[-1])
+        count = paths or next(count for most, count in _PATHS_UP_TO if size <= most)
 
         def sample() -> Paths:
             drawn = self.simulator.paths(task, count, np.random.default_rng(seed), kept)
