@@ -19,7 +19,7 @@ CASES = [
     ("kin8nm", 20, 1),
     ("power", 20, 1),
 ]
-OTHER_SHAPES = [("wine", 5, 3), ("wine", 30, 3), ("concrete", 25, 3), ("naval", 12, 1), ("protein", 8, 1)]
+OTHER_SHAPES = [("wine", 5, 3), ("wine", 30, 3), ("concrete", 25, 3), ("kin8nm", 6, 3), ("protein", 8, 1)]
 VARIANTS = {
     "MAP": (br.priors.Gaussian(), br.MAP()),
     "Laplace prior": (br.priors.Laplace(), br.Evidence()),

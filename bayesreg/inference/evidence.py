@@ -20,7 +20,7 @@ from bayesreg.model.hyperpriors import Fixed
 from bayesreg.model.networks import MLP
 from bayesreg.posterior.fit import Fit
 
-_STEPS_A_ROUND, _LEAST_PILOT_ROWS = 2, 10_000
+_STEPS_A_ROUND, _LEAST_PILOT_ROWS, _WIDE = 2, 10_000, 400
 INTERPOLATING = 0.8  # effective parameters for each observation
 FALL, _PATIENCE = 10.0, 8
 
@@ -39,7 +39,7 @@ class Evidence(Optimizing):
         minimum of the cost. "settled" always runs to the fixed point of the updates.
 
     See `Optimizing` for the other options. The default tolerance for an MLP grows with the problem, from
-    1e-5 to 2e-4.
+    1e-5 to 2e-4; under the Laplace prior it is 2e-3 from 400 weights.
     """
 
     restarts: int = 1
@@ -132,7 +132,9 @@ class Evidence(Optimizing):
     def continue_search(self, search: Search, run: Run) -> Outcome:
         """Alternate updates and steps until they settle, or the evidence has passed its peak."""
         problem = search.problem
-        settling = Settling(search, run, self.tolerance, self.max_steps, mlp_tolerance(problem))
+        settling = Settling(
+            search, run, self.tolerance, self.max_steps, mlp_tolerance(problem, problem.model.prior.is_sparse)
+        )
         watches_peak = self.stop == "peak" and isinstance(problem.model.network, MLP)
         for best, latest in rounds(search, settling, 1 if problem.is_linear else _STEPS_A_ROUND):
             fall = best.score - latest.score
@@ -157,11 +159,16 @@ def _pilot_rows(problem: Problem) -> int:
     return rows if is_worth else 0
 
 
-def mlp_tolerance(problem: Problem) -> float:
-    """The last steps change predictions by far less than their error bars, so only small fits take them."""
-    if problem.is_sketched:
-        return 2e-3  # its updates are too rough to settle further
-    return float(np.clip(4e-9 * problem.count * problem.layout.size, 1e-5, 2e-4))
+def mlp_tolerance(problem: Problem, counts_weights: bool) -> float:
+    """The last steps change predictions by far less than their error bars, so only small fits take them.
+
+    A sketch is too rough to settle closely. So are rules that count weights, and not well-determined ones:
+    on a wide network they creep on for hundreds of steps, fitting the noise.
+    """
+    size = problem.layout.size
+    if problem.is_sketched or (counts_weights and size >= _WIDE):
+        return 2e-3
+    return float(np.clip(4e-9 * problem.count * size, 1e-5, 2e-4))
 
 
 def _harmless_fall(problem: Problem, peak: Mode) -> float:

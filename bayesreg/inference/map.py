@@ -30,7 +30,8 @@ class MAP(Optimizing):
     alpha gently to the first mode. If there is none, the fit says that it collapsed and is not `converged`.
     With no model given, this backend uses the Laplace prior, which collapses far less often.
 
-    See `Optimizing` for the options. The default tolerance for an MLP is that of `Evidence`.
+    See `Optimizing` for the options. The default tolerance for an MLP is that of `Evidence`, but 2e-3
+    from 400 weights.
     """
 
     works_in_row_space: ClassVar[bool] = True
@@ -45,7 +46,7 @@ class MAP(Optimizing):
             search = start.start_from_gaussian_fit(problem, run, 0, bar.update)
             search.allow_rounding(self.tolerance)
             first_signal, first_error = _signal(search), search.mean_squared_error
-            settling = Settling(search, run, self.tolerance, self.max_steps, mlp_tolerance(problem))
+            settling = Settling(search, run, self.tolerance, self.max_steps, mlp_tolerance(problem, True))
             cycles, progress = CycleBreaker(), np.inf
             search.record()
             while not settling.is_over(progress):
