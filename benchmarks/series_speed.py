@@ -34,7 +34,7 @@ def free_run(folder, python):
     }
     rows = {}
     for name, (model, rival) in ours.items():
-        fitted = NARX(ORDER, range(1, ORDER + 1), model, horizon=model and 32).fit(
+        fitted = NARX(ORDER, range(1, ORDER + 1), model, horizon=32 if name == "one network" else None).fit(
             arrays["y"], arrays["u"], progress=False
         )
 
