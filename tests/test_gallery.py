@@ -15,7 +15,7 @@ MODELS, NOTEBOOKS = sorted(ROOT.glob("models/*.py")), sorted(ROOT.glob("notebook
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_each_model_runs(path, capsys):
-    runpy.run_path(path, run_name="__main__")
+    runpy.run_path(str(path), run_name="__main__")
     printed = capsys.readouterr().out
     assert printed and "nan" not in printed.split()
 
@@ -23,7 +23,7 @@ def test_each_model_runs(path, capsys):
 @pytest.mark.parametrize("inputs", [1, 3, 20])
 def test_the_plain_numpyro_model_has_the_density_of_ours(inputs, rng, float64):
     ours, plain = (
-        runpy.run_path(ROOT / "models" / f"{name}.py")["model"] for name in ("weight_decay", "plain_numpyro")
+        runpy.run_path(f"{ROOT}/models/{name}.py")["model"] for name in ("weight_decay", "plain_numpyro")
     )
     data, alphas, beta = (rng.normal(size=(15, inputs)), rng.normal(size=15)), rng.uniform(0.5, 3, 3), 2.5
     layers = {
