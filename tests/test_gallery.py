@@ -40,7 +40,7 @@ def test_the_plain_numpyro_model_has_the_density_of_ours(inputs, rng, float64):
     sites |= {"weight_precision": alphas, "noise_precision": np.array([beta])}
     # One has beta as its variable and the other its logarithm.
     expected = log_density(ours, data, {}, sites)[0] + np.log(beta)
-    assert log_density(plain, data, {}, theirs)[0] == pytest.approx(expected, rel=1e-12)
+    np.testing.assert_allclose(log_density(plain, data, {}, theirs)[0], expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
