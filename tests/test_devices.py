@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ from problems import assert_same_posterior
 from sharded_fit import EVIDENCE, MODEL, NEW, X, y
 
 import bayesreg as br
+from bayesreg.inference.sampling import placement
 from bayesreg.posterior import devices
 from bayesreg.posterior.diagnostics import r_hat_and_ess
 
@@ -73,3 +75,17 @@ def test_only_large_problems_go_to_a_gpu(monkeypatch):
         assert devices.choose(None, method.suits_gpu(50, 10)) == (cpus[0],)
         assert devices.choose(None, method.suits_gpu(20_000, 500)) == (gpu,)
     assert br.fit(X, y, br.Model(br.MLP(3))).devices == ("cpu:0",)
+
+
+def test_chains_run_at_the_same_time_after_jax_has_been_used(monkeypatch):
+    jax.numpy.ones(3).block_until_ready()
+    together, advance = threading.Barrier(4, timeout=60), placement._alone
+
+    def in_company(block, inputs, settings, chain):
+        if settings.transitions:
+            together.wait()  # chains that ran in turn would never all arrive
+        return advance(block, inputs, settings, chain)
+
+    monkeypatch.setattr(placement, "_alone", in_company)
+    fit = br.fit(X, y, br.Model(br.Linear()), br.HMC(chains=4, warmup=10, draws=10))
+    assert fit.function_draws(NEW).shape[:2] == (4, 10)
