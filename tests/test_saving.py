@@ -194,11 +194,21 @@ def test_netcdf_opens_as_an_arviz_tree(tmp_path):
     "path", sorted(SAVED.glob("fit-*/*.npz")), ids=lambda path: f"{path.parent.name} {path.stem}"
 )
 def test_files_of_every_format_version_still_predict_as_they_did(path):
-    fit, expected = br.load(path), json.loads(path.with_name("expected.json").read_text())[path.stem]
+    fit = br.load(path, program if path.stem == "program" else decay)
+    expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
     found = (
         fit.predict(pd.DataFrame(expected["X"]))
         if isinstance(fit, br.Fit)
         else fit.simulate(expected["u"], [0, 0])
     )
     np.testing.assert_allclose([found.mean, found.std], [expected["mean"], expected["std"]], rtol=1e-6)
+    np.testing.assert_allclose(found.interval(0.9), expected["interval"], rtol=1e-6)
     assert "converged" in fit.summary()
+
+
+def test_the_saved_files_hold_all_55_classes_of_format_1():
+    classes = set()
+    for path in SAVED.glob("fit-1/*.npz"):
+        with zipfile.ZipFile(path) as archive:
+            classes |= {entry["class"] for entry in json.loads(archive.read("bayesreg.json"))["objects"]}
+    assert len(classes) == 55
