@@ -32,10 +32,14 @@ def default(split, seed=0):
     }
 
 
-def ridge(split):
+def ridge_mean(split):
     scaled = standardized(split)
     mean = RidgeCV(np.logspace(-6, 5, 45)).fit(scaled.X, scaled.y).predict(scaled.X_test)
-    return {"rmse": rmse(split.y_test, _in_users_units(split, mean, 1)[0])}
+    return _in_users_units(split, mean, 1)[0]
+
+
+def ridge(split):
+    return {"rmse": rmse(split.y_test, ridge_mean(split))}
 
 
 def gaussian_process(split):
