@@ -3,7 +3,7 @@
 Nothing here loads JAX until it is called, so that `bayesreg --help` is quick.
 """
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import bayesreg as br
@@ -36,18 +36,34 @@ def model_named(
         raise TypeError("hidden, activation, prior, groups and noise change a Model, not a NumPyro model")
     network, weights, errors = model.network, model.prior, model.noise
     if hidden in (0, (), [], (0,), [0]):
-        network = br.Linear()
+        network = br.Linear(getattr(network, "intercept", True))
+    elif isinstance(network, br.MLP):
+        sizes = network.hidden if hidden is None else hidden
+        network = replace(network, hidden=sizes, activation=activation or network.activation)
     elif hidden is not None:
-        network = replace(network, hidden=hidden) if isinstance(network, br.MLP) else br.MLP(hidden)
-    if activation is not None and isinstance(network, br.MLP):
-        network = replace(network, activation=activation)
+        network = br.MLP(hidden, activation or "tanh", intercept=getattr(network, "intercept", True))
+    elif activation is not None:
+        raise ValueError(f"activation needs an MLP, but the model's network is {type(network).__name__}")
     if prior is not None:
         check_choice("prior", prior, PRIORS)
-        weights = (br.priors.Gaussian, br.priors.Laplace)[PRIORS.index(prior)](weights.groups)
+        weights = _as_kind((br.priors.Gaussian, br.priors.Laplace)[PRIORS.index(prior)], weights)
     if noise is not None:
         check_choice("noise", noise, NOISES)
-        kinds = br.noise.Gaussian, br.noise.Laplace, br.noise.StudentT, br.noise.Heteroscedastic
-        errors = kinds[NOISES.index(noise)]()
+        errors = _noise_named(noise, errors)
     return replace(
         model, network=network, prior=replace(weights, groups=groups or weights.groups), noise=errors
     )
+
+
+def _as_kind(kind: Any, part: Any) -> Any:
+    """A part of another kind, with every option that the two kinds share."""
+    shared = {field.name for field in fields(kind)} & {field.name for field in fields(part)}
+    return kind(**{name: getattr(part, name) for name in shared})
+
+
+def _noise_named(name: str, given: Any) -> Any:
+    is_varying = isinstance(given, br.noise.Heteroscedastic)
+    if name == "heteroscedastic":
+        return given if is_varying else br.noise.Heteroscedastic(given)
+    kind = (br.noise.Gaussian, br.noise.Laplace, br.noise.StudentT)[NOISES.index(name)]
+    return _as_kind(kind, given.base if is_varying else given)

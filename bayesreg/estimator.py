@@ -9,6 +9,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesreg.choices import method_named, model_named
+from bayesreg.data.labels import check_same_order, labels_of
 from bayesreg.inference.fitting import fit
 from bayesreg.posterior.prediction import Prediction
 
@@ -61,8 +62,13 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.prior, self.groups, self.noise, self.standardize = prior, groups, noise, standardize
         self.time_budget, self.device, self.random_state = time_budget, device, random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A data frame may have categories and missing values. A row's weight is how often it counts."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """A data frame may have categories and missing values. A row's weight is how often it counts.
+
+        `groups` labels the rows that belong together, as for `bayesreg.fit`. It has nothing to do with the
+        estimator's parameter of that name, which groups the weights.
+        """
+        check_same_order(X=labels_of(X), y=labels_of(y), sample_weight=labels_of(sample_weight))
         if nw.dependencies.is_into_dataframe(X):
             validate_data(self, X, y, skip_check_array=True)
         else:
@@ -85,6 +91,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             seed=int(seed),
             standardize=self.standardize,
             sample_weight=sample_weight,
+            groups=groups,
             time_budget=self.time_budget,
             progress=False,
             device=self.device,
@@ -94,8 +101,14 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict_distribution(self, X: Any) -> Prediction:
         """With intervals, densities and the flag for extrapolation. A frame's columns are matched by name."""
         check_is_fitted(self)
-        is_named = nw.dependencies.is_into_dataframe(X) and self.fit_.data.encoding is not None
+        encoding = self.fit_.data.encoding
+        is_named = nw.dependencies.is_into_dataframe(X) and encoding is not None and not encoding.by_position
         return self.fit_.predict(X if is_named else validate_data(self, X, dtype=float, reset=False))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared."""
+        check_same_order(X=labels_of(X), y=labels_of(y), sample_weight=labels_of(sample_weight))
+        return float(super().score(X, y, sample_weight))
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The mean and, with `return_std`, the deviation of a new observation, noise included."""

@@ -50,3 +50,8 @@ def assert_same_posterior(first, second, within=0.2):
 
 def rms(values):
     return float(np.sqrt(np.mean(np.square(values))))
+
+
+def coverage(prediction, y):
+    low, high = prediction.interval(0.9)
+    return np.mean((low < y) & (y < high))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from problems import linear, rms, sine
+from problems import coverage, linear, rms, sine
 from scipy import stats
 from sklearn.linear_model import RidgeCV
 
@@ -16,11 +16,6 @@ from bayesreg.posterior.components import NoisyComponents
 def friedman(rows, rng, inputs=6):
     X = rng.uniform(size=(rows, inputs))
     return X, 10 * np.sin(np.pi * X[:, 0] * X[:, 1]) + 20 * (X[:, 2] - 0.5) ** 2 + 10 * X[:, 3] + 5 * X[:, 4]
-
-
-def coverage(prediction, y):
-    low, high = prediction.interval(0.9)
-    return np.mean((low < y) & (y < high))
 
 
 def test_the_default_is_accurate_calibrated_and_robust(rng):
@@ -77,8 +72,9 @@ def test_past_the_trial_rows_members_are_finished_on_all_of_them(monkeypatch, rn
     monkeypatch.setattr("bayesreg.inference.committee.method._MOST_TRIAL_ROWS", 100)
     X, y = sine(3000, 0.3)
     y[::50] += 20
-    fit = br.fit(X, y, method=br.Committee(folds=1))
-    assert "60 rows look like gross outliers" in fit.summary()
+    with pytest.warns(br.DataWarning, match="rows 0, 50, 100, .* and 50 more"):
+        fit = br.fit(X, y, method=br.Committee(folds=1))
+    np.testing.assert_array_equal(fit.outliers, np.arange(0, 3000, 50))
     assert rms(fit.predict(X).mean - np.sin(np.pi * X[:, 0])) < 0.05
 
 

@@ -76,7 +76,8 @@ def test_a_pruned_linear_model_is_least_squares_on_what_is_left():
     direct = br.fit(X[:, small.scaling.columns], y, br.Model(br.Linear()), br.Regularized(0))
     ours, theirs = small.predict(X), direct.predict(X[:, small.scaling.columns])
     np.testing.assert_allclose([ours.mean, ours.std], [theirs.mean, theirs.std])
-    np.testing.assert_allclose(path[-1].predict(X).std, y.std(ddof=1) * np.sqrt(1 + 1 / 40))
+    students = y.std(ddof=1) * np.sqrt((1 + 1 / 40) * 39 / 37)
+    np.testing.assert_allclose(path[-1].predict(X).std, students)
 
 
 @pytest.mark.parametrize("network", [br.MLP((4, 3), "logistic", bypass=True), br.MLP(4, intercept=False)])

@@ -159,7 +159,7 @@ def test_truncated_foreign_and_newer_files_are_refused(tmp_path):
         with pytest.raises(ValueError, match="not a fit saved by bayesreg"):
             br.load(tmp_path / name)
     foreign = {"format": 1, "objects": [{"class": "Popen", "fields": {}}]}
-    for header, message in (({"format": 2}, "newer bayesreg"), (foreign, "damaged")):
+    for header, message in (({"format": 3}, "newer bayesreg"), (foreign, "damaged")):
         with zipfile.ZipFile(path, "w") as archive:
             archive.writestr("bayesreg.json", json.dumps(header))
         with pytest.raises(ValueError, match=message):

@@ -61,7 +61,7 @@ def test_the_exact_evidence_takes_input_dependent_noise_and_functions(rng):
     x = np.linspace(0, 3, 80)
     y = 3 * np.exp(-x) + 0.1 * np.exp(x / 3) * rng.normal(size=80)
     decay = br.Function(lambda p, X: p[0] * jnp.exp(-p[1] * X[:, 0]), [2.0, 1.0])
-    fit = br.fit(x, y, br.Model(decay, noise=br.noise.Heteroscedastic(network=br.Linear())), br.Evidence())
+    fit = br.fit(x, y, br.Model(decay, br.priors.Gaussian(), br.noise.Heteroscedastic(network=br.Linear())))
     exact = br.assess.exact_evidence(fit)
     assert abs(exact.log_evidence - exact.laplace) < 0.5 + 4 * exact.standard_error
 

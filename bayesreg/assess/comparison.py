@@ -25,7 +25,11 @@ _DISTANCE_ROWS = 2000
 
 
 def compare(
-    fits: Mapping[str, Fit], test: tuple[Any, Any] | None = None, *, probability: float = 0.9
+    fits: Mapping[str, Fit],
+    test: tuple[Any, Any] | None = None,
+    *,
+    probability: float = 0.9,
+    groups: Any = None,
 ) -> pd.DataFrame:
     """Compare fits of the same data, one row for each. A cell that does not apply is empty.
 
@@ -36,6 +40,9 @@ def compare(
         Held-out rows, for `rmse`, `log_density` (the mean over rows) and `coverage`.
     probability : float
         That of the intervals whose `coverage` is given.
+    groups : array, optional
+        A label for each training row. `elpd_loo` then leaves out whole groups. By default these are the
+        groups of the first fit that has any.
 
     Returns
     -------
@@ -44,7 +51,7 @@ def compare(
             The model in words, and whether it is the reference's: the first sampled fit, or else the first.
         `elpd_loo`, `elpd_se`, `pareto_k`, `high_k`, `loo_through`
             PSIS-LOO, its standard error, the largest Pareto k, the rows with k above 0.7, and whether it
-            came from "draws" or the "linearised" network.
+            came from "draws", the "linearised" network, or a committee's "held-out rows".
         `log_evidence`, `log_evidence_total`
             For one mode, and with all its equivalent modes. Compare architectures by the second.
         `effective_parameters`, `strength`
@@ -66,11 +73,13 @@ def compare(
         id(fit): fit.predict(spread_rows(fit) if test is None else test[0]) for fit in fits.values()
     }
     rows = {}
+    if groups is None:
+        groups = next((fit.data.groups for fit in fits.values() if fit.data.groups is not None), None)
     for name, fit in fits.items():
         rows[name] = {
             "model": describe(fit.model),
             "same_model": _same_model(fit, reference),
-            **_own_scores(fit),
+            **_own_scores(fit, groups),
         }
         if fit.is_committee:
             rows[name]["model"] = f"committee of {len(fit.members)}"
@@ -96,7 +105,7 @@ def _check(fits: Any) -> None:
     for name, fit in others:
         if not (
             np.array_equal(fit.data.y, first.data.y)
-            and np.array_equal(fit.data.row_weights, first.data.row_weights)
+            and np.allclose(fit.data.counts, first.data.counts, rtol=1e-12, atol=0)
         ):
             raise ValueError(
                 f"fits {first_name!r} and {name!r} have different y or row weights, so cannot be compared"
@@ -109,15 +118,15 @@ def _same_model(fit: Fit, reference: Fit) -> bool:
     return bool(fit.model == reference.model) and np.array_equal(fit.scaling.x_gain, reference.scaling.x_gain)
 
 
-def _own_scores(fit: Fit) -> dict[str, Any]:
-    left_out = loo(fit)
+def _own_scores(fit: Fit, groups: Any) -> dict[str, Any]:
+    left_out = loo(fit, groups=groups)
     scores = {
         "converged": fit.converged,
         "elpd_loo": left_out.elpd,
         "elpd_se": left_out.standard_error,
         "pareto_k": left_out.pareto_k.max(),
         "high_k": int(np.sum(left_out.pareto_k > RELIABLE_K)),
-        "loo_through": "linearised" if fit.diagnostics is None else "draws",
+        "loo_through": left_out.through,
         "effective_parameters": fit.effective_parameters,
         "seconds": fit.seconds,
     }

@@ -10,6 +10,7 @@ from bayesreg.assess.resampling import cross_validate, validation_error
 from bayesreg.data.options import check_instance
 from bayesreg.data.tables import Array
 from bayesreg.inference.cost import Cost
+from bayesreg.inference.jackknife import leave_groups_out
 from bayesreg.inference.refitting import problem_of, working_on
 from bayesreg.inference.regularized import Regularized
 from bayesreg.model import noise
@@ -44,7 +45,7 @@ class Solution:
     @cached_property
     def estimates(self) -> dict[str, float]:
         problem = self.cost.problem
-        leverage, size, first, second = self._influence()
+        root, leverage, size, first, second = self._influence()
         squares = (self.cost.residual(self.weights) * problem.scaling.y_scale[:, None]) ** 2
         counts, total = problem.data.row_weights, problem.count
         left = (1 - leverage * np.minimum(counts, 1))[:, counts > 0]
@@ -57,10 +58,13 @@ class Solution:
 
         training, has_room = mean(1.0), left.min() > _NOTHING_LEFT
         variance, gpe = over(total, total - first), over(total + first, total - first)
+        loo, luloo = (mean(left**-2), mean(2 / left - 1)) if has_room else (np.inf, np.inf)
+        if problem.data.groups is not None:
+            loo = luloo = self._without_each_group(root)
         return {
             "training": training,
-            "loo": mean(left**-2) if has_room else np.inf,
-            "luloo": mean(2 / left - 1) if has_room else np.inf,
+            "loo": loo,
+            "luloo": luloo,
             "gcv": variance * total / (total - first) if variance < np.inf else np.inf,
             "adjusted": over(total, total - 2 * first),
             "fpe": over(total + size, total - size),
@@ -75,8 +79,15 @@ class Solution:
             "p2": second,
         }
 
-    def _influence(self) -> tuple[Array, int, float, float]:
-        """Each target's leverage, the number of live weights, and the two effective numbers of them."""
+    def _without_each_group(self, root: Array) -> float:
+        cost, problem = self.cost, self.cost.problem
+        precision = 2 * cost.emphasis * problem.data.row_weights / problem.count
+        score = precision * cost.residual(self.weights)
+        residual = leave_groups_out(problem, cost.whole(self.weights), root, precision, score).residual
+        return float(np.average((residual.T * problem.scaling.y_scale) ** 2, 0, problem.data.counts).mean())
+
+    def _influence(self) -> tuple[Array, Array, int, float, float]:
+        """The inverse curvature's root, the leverages, and three counts of weights: live, P1 and P2."""
         cost, problem, live = self.cost, self.cost.problem, self.cost.live(self.weights)
         data = cost.data_curvature(self.weights)[live][:, live]
         loss = cost.loss_curvature(self.weights)[live][:, live] if any(cost.smoothing) else data
@@ -85,9 +96,9 @@ class Solution:
         whole[np.ix_(at, at)] = root
         leverage = problem.rows.variances(cost.whole(self.weights), whole) * cost.emphasis * 2 / problem.count
         if problem.model.prior.is_sparse and not any(cost.smoothing):
-            return leverage, len(at), float(len(at)), float(len(at))
+            return whole, leverage, len(at), float(len(at)), float(len(at))
         shrinkage = root @ data @ root.T
-        return leverage, len(at), float(np.trace(shrinkage)), float(np.sum(shrinkage**2))
+        return whole, leverage, len(at), float(np.trace(shrinkage)), float(np.sum(shrinkage**2))
 
 
 def _inverse_root(matrix: Array) -> Array:
@@ -110,7 +121,9 @@ def check_solution(fit: Fit) -> None:
         )
 
 
-def generalization(fit: Fit, *, validation: Any = None, folds: Any = None) -> dict[str, float]:
+def generalization(
+    fit: Fit, *, validation: Any = None, folds: Any = None, groups: Any = None
+) -> dict[str, float]:
     """Estimates of the mean squared error on new rows, in y's units squared.
 
     Parameters
@@ -121,6 +134,9 @@ def generalization(fit: Fit, *, validation: Any = None, folds: Any = None) -> di
         Adds "validation".
     folds : optional
         Adds "kfold"; see `cross_validate`.
+    groups : array, optional
+        A label for each training row; by default the fit's own groups. "loo", "luloo" and "kfold" then leave
+        out whole groups. The others allow for groups only if they were given to `fit`.
 
     Returns
     -------
@@ -130,6 +146,7 @@ def generalization(fit: Fit, *, validation: Any = None, folds: Any = None) -> di
         (S), "noise_variance", the number of live "weights", and the effective numbers "p1" and "p2".
     """
     check_solution(fit)
+    fit = replace(fit, data=fit.data.grouped_by(groups))
     found = {} if validation is None else {"validation": validation_error(fit, validation)}
     found |= {} if folds is None else {"kfold": cross_validate(fit, folds).error}
     with working_on(fit):

@@ -62,6 +62,10 @@ def exact_evidence(
     check_positive("tolerance", tolerance)
     if fit.log_evidence is None or fit.log_symmetry is None or fit.effective_parameters is None:
         raise ValueError("fit has no log evidence to check; fit the model with method=Evidence()")
+    if fit.model.prior.is_flat:
+        raise ValueError(
+            "a flat prior has no exact evidence; give the Model a prior such as priors.Gaussian()"
+        )
     if temperatures is None:
         temperatures = round(12 + 4.5 * np.sqrt(fit.effective_parameters))
     check_count("temperatures", temperatures, 3)

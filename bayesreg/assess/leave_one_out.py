@@ -1,10 +1,13 @@
 """Leave-one-out predictive densities by Pareto-smoothed importance sampling."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
+from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_instance
 from bayesreg.data.tables import Array
 from bayesreg.posterior.base import row_blocks
@@ -16,10 +19,15 @@ RELIABLE_K = 0.7
 
 @dataclass(frozen=True, eq=False)
 class LeaveOneOut:
-    """For each training row, its log density in y's units when left out, and that estimate's Pareto k."""
+    """For each training row, its log density in y's units when left out, and that estimate's Pareto k.
+
+    `groups` numbers the rows that were left out together, and `through` says how the estimate was made.
+    """
 
     pointwise: Array
     pareto_k: Array
+    groups: Array | None = None
+    through: str = "draws"
 
     @property
     def elpd(self) -> float:
@@ -27,32 +35,70 @@ class LeaveOneOut:
 
     @property
     def standard_error(self) -> float:
-        return float(np.sqrt(len(self.pointwise) * self.pointwise.var()))
+        totals = self.pointwise if self.groups is None else np.bincount(self.groups, self.pointwise)
+        return float(np.sqrt(len(totals) * totals.var()))
 
 
-def loo(fit: Fit) -> LeaveOneOut:
+def loo(fit: Fit, *, groups: Any = None) -> LeaveOneOut:
     """ArviZ's PSIS-LOO, over blocks of rows so that memory stays bounded.
 
     A Gaussian posterior is scored through its linearised network, with the hyperparameters held. That
-    flatters a network that has bent its features to single rows. A weighted row is left out whole.
-    Estimates with a Pareto k above 0.7 are unreliable.
+    flatters a network that has bent its features to single rows, so a committee is scored by the rows that it
+    really held out. A weighted row is left out whole. Estimates with a Pareto k above 0.7 are unreliable.
+
+    Parameters
+    ----------
+    fit : Fit
+    groups : array, optional
+        A label for each training row; by default the fit's own groups. Each row is then scored with its
+        whole group left out.
     """
+    check_instance("fit", fit, Fit, "the result of bayesreg.fit")
+    data = fit.data.grouped_by(groups)
+    if fit.held_out_density is None or not np.array_equal(data.groups, fit.data.groups):  # type: ignore[arg-type]
+        return _by_importance_sampling(fit, data)
+    pointwise = np.where(data.counts > 0, fit.held_out_density * data.counts, 0)
+    if not (is_known := ~np.isnan(pointwise)).all():
+        # The rows that were held out show by how much the linearised estimate flatters the others.
+        linearised = _by_importance_sampling(fit, data).pointwise
+        excess = np.sum((linearised - pointwise)[is_known]) / data.counts[is_known].sum()
+        pointwise = np.where(is_known, pointwise, linearised - excess * data.counts)
+    return LeaveOneOut(pointwise, np.zeros(len(pointwise)), data.groups, "held-out rows")
+
+
+def _by_importance_sampling(fit: Fit, data: Dataset) -> LeaveOneOut:
     from arviz_stats.base import array_stats
 
-    check_instance("fit", fit, Fit, "the result of bayesreg.fit")
-    draws, data = fit.draws(), fit.data
-    count = draws.shape[0] * draws.shape[1]
-    pointwise, pareto_k = np.zeros(len(data.X)), np.zeros(len(data.X))
+    draws, rows = fit.draws(), len(data.X)
+    count, through = draws.shape[0] * draws.shape[1], "linearised" if fit.diagnostics is None else "draws"
+    pointwise, pareto_k = np.full(rows, np.nan), np.full(rows, np.nan)
     if count < _LEAST_DRAWS:
-        return LeaveOneOut(pointwise * np.nan, pareto_k * np.nan)
-    was_seen = ~np.isin(np.arange(len(data.X)), [] if fit.held_out is None else fit.held_out)
-    for rows in row_blocks(len(data.X), count):
-        part = data.take(rows)
-        log_likelihood = draws.log_likelihood(part.X, part.y, part.row_weights).reshape(count, -1).T
-        # Exact for a row that the fit never saw, and for one on which all draws agree.
-        pointwise[rows] = special.logsumexp(log_likelihood, axis=1, b=1 / count)
-        varies = np.flatnonzero((np.ptp(log_likelihood, axis=1) > 1e-9) & was_seen[rows])
-        if len(varies):
-            log_weights, pareto_k[rows.start + varies] = array_stats.psislw(log_likelihood[varies])
-            pointwise[rows.start + varies] = special.logsumexp(log_weights + log_likelihood[varies], axis=1)
-    return LeaveOneOut(pointwise, pareto_k)
+        return LeaveOneOut(pointwise, pareto_k, data.groups, through)
+    unit = np.arange(rows) if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
+    order, counts = np.argsort(unit, kind="stable"), data.counts
+    seen = data.row_weights * ~np.isin(np.arange(rows), [] if fit.held_out is None else fit.held_out)
+
+    def log_densities(at: Array) -> Iterator[tuple[Array, Array]]:
+        """Of these rows, a block at a time, as (rows, draws)."""
+        for block in (at[piece] for piece in row_blocks(len(at), count)):
+            yield (
+                block,
+                draws.log_likelihood(data.X[block], data.y[block], np.ones(len(block))).reshape(count, -1).T,
+            )
+
+    for units in row_blocks(unit.max() + 1, count):
+        at = order[slice(*np.searchsorted(unit, [units.start, units.stop], sorter=order))]
+        kept = list(log_densities(at)) if len(row_blocks(len(at), count)) == 1 else None
+        totals = np.zeros((unit[at].max() + 1 - units.start, count))
+        for block, values in kept or log_densities(at):
+            present, first = np.unique(unit[block], return_index=True)
+            totals[present - units.start] += np.add.reduceat(values * seen[block, None], first)
+        # Equal weights are exact for rows that the fit never saw, and for those on which all draws agree.
+        log_weights, k = np.full(totals.shape, -np.log(count)), np.zeros(len(totals))
+        if (varies := np.ptp(totals, axis=1) > 1e-9).any():
+            log_weights[varies], k[varies] = array_stats.psislw(totals[varies])
+        for block, values in kept or log_densities(at):
+            own = unit[block] - units.start
+            pointwise[block] = special.logsumexp(log_weights[own] + values * counts[block, None], axis=1)
+            pareto_k[block] = k[own]
+    return LeaveOneOut(pointwise, pareto_k, data.groups, through)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesreg.data.dataset import Dataset
+from bayesreg.data.groups import dealt, members_of
 from bayesreg.data.options import check_count, check_instance
 from bayesreg.data.tables import Array, encoded
 from bayesreg.inference.method import Optimizing
@@ -33,7 +34,9 @@ class CrossValidation:
     converged: bool
 
 
-def cross_validate(fit: Fit, folds: Any = 10, *, seed: int = 0, progress: bool = True) -> CrossValidation:
+def cross_validate(
+    fit: Fit, folds: Any = 10, *, groups: Any = None, seed: int = 0, progress: bool = True
+) -> CrossValidation:
     """Fit again without each fold in turn, by the same method but from a fresh start.
 
     Parameters
@@ -41,11 +44,15 @@ def cross_validate(fit: Fit, folds: Any = 10, *, seed: int = 0, progress: bool =
     fit : Fit
         Of any kind. Its standardisation, and the mask of a pruned network, are kept.
     folds : int, "loo" or a scikit-learn splitter
-        A number of folds of shuffled rows, or one for each row. For rows in time order or in groups, give
-        a splitter, or a list of its (training, test) rows. A weighted row is left out whole.
+        A number of folds of shuffled rows, or one for each row. For rows in time order, give a splitter,
+        or a list of its (training, test) rows. A weighted row is left out whole.
+    groups : array, optional
+        A label for each training row; by default the fit's own groups. Folds then keep each group whole, and
+        "loo" leaves out one at a time. Without groups, a number of folds keeps replicates together.
     """
     check_instance("fit", fit, Fit, "the result of bayesreg.fit")
-    data, splits = fit.data, _splits(fit.data, folds, seed)
+    data = fit.data.grouped_by(groups)
+    splits = _splits(data, folds, seed)
     predictions, squares, weight = np.full(data.y.shape, np.nan), 0.0, 0.0
 
     def task(number: int) -> tuple[Dataset, Array]:
@@ -61,8 +68,8 @@ def cross_validate(fit: Fit, folds: Any = 10, *, seed: int = 0, progress: bool =
     results = _refit_and_predict(fit, task, len(splits), seed, progress)
     for (_, test), (mean, _) in zip(splits, results, strict=True):
         predictions[test] = mean
-        squares += data.row_weights[test] @ np.mean((mean - data.y[test]) ** 2, axis=1)
-        weight += data.row_weights[test].sum()
+        squares += data.counts[test] @ np.mean((mean - data.y[test]) ** 2, axis=1)
+        weight += data.counts[test].sum()
     return CrossValidation(
         float(squares / weight), data.shaped_like_y(predictions), all(ok for _, ok in results)
     )
@@ -72,8 +79,13 @@ def _splits(data: Dataset, folds: Any, seed: int) -> list[tuple[Array | None, Ar
     """Training and test rows. None stands for all the other rows, which keeps leave-one-out small."""
     counted = np.flatnonzero(data.row_weights)
     if isinstance(folds, Integral) or (isinstance(folds, str) and folds == "loo"):
-        count = len(counted) if folds == "loo" else folds
+        groups = data.groups if folds == "loo" else data.together
+        units = len(counted) if groups is None else len(np.unique(groups[counted]))
+        count = units if folds == "loo" else folds
         check_count("folds", count, 2)
+        if groups is not None:
+            parts = dealt(groups[counted], min(int(count), units), np.random.default_rng(seed))
+            return [(None, counted[part]) for part in members_of(parts)]
         if int(count) > len(counted):
             raise ValueError(f"folds is {count}, but there are only {len(counted)} rows")
         return [
@@ -83,9 +95,9 @@ def _splits(data: Dataset, folds: Any, seed: int) -> list[tuple[Array | None, Ar
     if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable)):
         raise TypeError(f'folds must be a number, "loo", a splitter or a list of splits, not {folds!r}')
     rows = np.arange(len(data.X))
-    splits = [
-        (rows[a], rows[b]) for a, b in (folds.split(data.X, data.y) if hasattr(folds, "split") else folds)
-    ]
+    if hasattr(folds, "split"):
+        folds = folds.split(data.X, data.y, *([] if data.groups is None else [data.groups]))
+    splits = [(rows[a], rows[b]) for a, b in folds]
     for training, test in splits:
         if np.intersect1d(training, test).size or not (data.row_weights[training].any() and len(test)):
             raise ValueError("each of folds must have training rows, and test rows that are not among them")
@@ -136,7 +148,7 @@ def bias_variance(
     truth : array
         The true function at X. If these are noisy targets, `squared_bias` includes the noise's variance.
     training_sets : int or a list of (X, y)
-        A number of bootstrap resamples of the fit's data, or fresh training sets.
+        A number of bootstrap resamples of the fit's rows or groups, or fresh training sets.
     """
     check_instance("fit", fit, Fit, "the result of bayesreg.fit")
     data, test = fit.data, fit.data.new_rows("X and truth", (X, truth))
@@ -151,8 +163,12 @@ def bias_variance(
     def task(number: int) -> tuple[Dataset, Array]:
         if fresh:
             return fresh[number], test.X
-        total = data.row_weights.sum()
-        counts = np.random.default_rng([seed, number]).multinomial(round(total), data.row_weights / total)
+        rng, total = np.random.default_rng([seed, number]), data.row_weights.sum()
+        if data.groups is not None:
+            size = data.groups.max() + 1
+            drawn = np.bincount(rng.integers(size, size=size), minlength=size)
+            return replace(data, row_weights=data.row_weights * drawn[data.groups]), test.X
+        counts = rng.multinomial(round(total), data.row_weights / total)
         return replace(data, row_weights=counts.astype(float)), test.X
 
     means = np.array([mean for mean, _ in _refit_and_predict(fit, task, count, seed, progress)])

@@ -60,6 +60,8 @@ def hyperprior_sensitivity(
         or not isinstance(fit.method, Evidence | MAP | Sampling)
     ):
         raise ValueError("fit must be of a Model, by Evidence, MAP, NUTS or HMC; no other has one hyperprior")
+    if fit.model.prior.is_flat:
+        raise ValueError("fit has a flat prior, which has no hyperprior to vary")
     prior, problem = fit.model.prior, problem_of(fit)
     if alternatives is None:
         alternatives = _alternatives(prior.hyperprior_for(problem.layout), 2.0**prior.power)

@@ -51,6 +51,9 @@ def _data_options(parser: argparse.ArgumentParser, needs_target: bool = True) ->
     ):
         group.add_argument(flag, default=[], help=text, **names)  # type: ignore[arg-type]
     group.add_argument("--weight", metavar="COLUMN", help="how often each row counts")
+    group.add_argument(
+        "--group", metavar="COLUMN", help="labels rows that belong together, such as a specimen's"
+    )
 
 
 def _model_options(parser: argparse.ArgumentParser, has_method: bool = True) -> None:

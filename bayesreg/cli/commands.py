@@ -18,11 +18,11 @@ def fit(options: Namespace) -> None:
     if options.y_lags is not None or options.u_lags is not None or options.time:
         fitted = series.fit(options)
     else:
-        X, y, weights = tables.regression_rows(options.data, options)
+        X, y, by_row = tables.regression_rows(options.data, options)
         method = method_named(options.method, options.hidden)
         model = settings.model(options, method, X.shape[1])
         with tables.blaming(options.data):
-            fitted = br.fit(X, y, model, method, sample_weight=weights, **settings.running(options))
+            fitted = br.fit(X, y, model, method, **by_row, **settings.running(options))
     fitted.save(options.out)
     if not options.quiet:
         print(fitted.summary())

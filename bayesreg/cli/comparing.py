@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,27 +10,37 @@ import bayesreg as br
 from bayesreg.choices import method_named
 from bayesreg.cli import report, settings, tables, verdict
 from bayesreg.data.atomic import replacing
+from bayesreg.data.dataset import Dataset
 
 _COMPARED_UNITS, _SAMPLING_SECONDS = 20, 120.0
 _LEAST_TO_COMPARE = 15
 
 
+def _held_out(X: Any, y: Any, groups: Any, options: Namespace) -> Any:
+    """A mask of a random share of the rows, with groups and replicates kept whole."""
+    with tables.blaming(options.data):
+        together = Dataset.read(X, y, None, groups).together
+    units = np.arange(len(X)) if together is None else together
+    order = np.random.default_rng(options.seed).permutation(units.max() + 1)
+    return order[units] < max(round(options.test_share * len(order)), 1)
+
+
 def compare(options: Namespace) -> None:
     tables.check_output(options.report, options.data, options.test)
-    X, y, weights = tables.regression_rows(options.data, options)
+    X, y, by_row = tables.regression_rows(options.data, options)
     if len(X) < _LEAST_TO_COMPARE:
         raise ValueError(
             f"{options.data}: a comparison needs {_LEAST_TO_COMPARE} rows, and there are {len(X)}"
         )
     if options.test is None:
-        order = np.random.default_rng(options.seed).permutation(len(X))
-        is_test = order < max(round(options.test_share * len(X)), 1)
+        is_test = _held_out(X, y, by_row.get("groups"), options)
         test = X[is_test], y[is_test]
-        X, y, weights = X[~is_test], y[~is_test], None if weights is None else weights[~is_test]
+        X, y, by_row = X[~is_test], y[~is_test], {name: part[~is_test] for name, part in by_row.items()}
     else:
         codes = [name for name in X if X[name].dtype.kind not in "biuf"]
         alike = Namespace(
-            **vars(options) | {"weight": None, "ignore": [], "inputs": list(X), "categorical": codes}
+            **vars(options)
+            | {"weight": None, "group": None, "ignore": [], "inputs": list(X), "categorical": codes}
         )
         test = tables.regression_rows(options.test, alike)[:2]
     model = settings.model(options, None, X.shape[1], br.Model(br.MLP((_COMPARED_UNITS,))))
@@ -40,10 +51,9 @@ def compare(options: Namespace) -> None:
         if name in ("nuts", "hmc"):
             running["time_budget"] = options.time_budget or _SAMPLING_SECONDS
         special = {"default": (None, None), "linear": (replace(model, network=br.Linear()), None)}
+        own_model, method = special.get(name) or (model, method_named(name))
         with tables.blaming(options.data):
-            fits[name] = br.fit(
-                X, y, *(special.get(name) or (model, method_named(name))), sample_weight=weights, **running
-            )
+            fits[name] = br.fit(X, y, own_model, method, **by_row, **running)
     with tables.blaming(options.test or options.data):
         table = br.compare(fits, test)
     findings = verdict.findings(fits, table, test)

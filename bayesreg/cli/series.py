@@ -13,8 +13,10 @@ _MOST_SELECTED_LAG = 24
 
 
 def fit(options: Namespace) -> Any:
-    if options.weight or options.categorical or options.ignore:
-        raise ValueError("a series takes --target and --inputs, but no --weight, --categorical or --ignore")
+    if options.weight or options.group or options.categorical or options.ignore:
+        raise ValueError(
+            "a series takes --target and --inputs, but no --weight, --group, --categorical or --ignore"
+        )
     table = tables.series(options.data, options, [*options.target, *options.inputs], options.time)
     y, u = table[options.target].squeeze(axis=1), table[options.inputs] if options.inputs else None
     method = method_named(options.method, options.hidden)

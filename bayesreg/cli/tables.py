@@ -13,7 +13,7 @@ import pandas as pd
 from bayesreg.data import files
 from bayesreg.data.atomic import replacing
 from bayesreg.data.encoding import DataWarning
-from bayesreg.data.numbers import TextColumn
+from bayesreg.data.numbers import TextColumn, label_of
 from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.prediction import Prediction
 
@@ -53,36 +53,37 @@ def numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return table[list(names)].astype(float)
 
 
-def regression_rows(path: Path, options: Namespace) -> tuple[pd.DataFrame, Any, Any]:
-    """X, y and the rows' weights."""
-    given = [*options.target, *filter(None, [options.weight])]
-    wanted = [*options.inputs, *given] if options.inputs else None
-    table = read(path, options, wanted, skip=options.ignore, text=options.categorical)
+def regression_rows(path: Path, options: Namespace) -> tuple[pd.DataFrame, Any, dict[str, Any]]:
+    """X, y, and `fit`'s options that have a value for each row."""
+    given, group = [*options.target, *filter(None, [options.weight])], [*filter(None, [options.group])]
+    wanted = list(dict.fromkeys([*options.inputs, *given, *group])) if options.inputs else None
+    table = read(path, options, wanted, skip=options.ignore, text=[*options.categorical, *group])
     with blaming(path):
-        if absent := [name for name in (*given, *options.categorical) if name not in table]:
+        if absent := [name for name in (*given, *group, *options.categorical) if name not in table]:
             raise ValueError(f"there is no column {absent[0]!r}; the columns are {list(table)}")
         is_missing = numbers(table, given).isna().any(axis=1)
         if is_missing.all():
             raise ValueError(f"no row has a value for {' and '.join(given)}")
+        if (lacks_group := table[group].map(label_of).isna().any(axis=1) & ~is_missing).any():
+            raise ValueError(f"row {lacks_group.idxmax()}, column {options.group!r} does not say its group")
     if is_missing.any():
         rows = ", ".join(map(str, table.index[is_missing][:5])) + ", ..." * int(is_missing.sum() > 5)
         note = f"{path}: left out {is_missing.sum()} of the rows, with no {' or '.join(given)}: {rows}"
         warnings.warn(note, DataWarning, stacklevel=1)
     table = table[~is_missing].astype(dict.fromkeys(options.categorical, "category"))
     y = table[options.target if len(options.target) > 1 else options.target[0]]
-    return table.drop(columns=given), y, table[options.weight] if options.weight else None
+    by_row = {"sample_weight": table[options.weight]} if options.weight else {}
+    by_row |= {"groups": table[options.group].map(label_of)} if options.group else {}
+    return table.drop(columns=[*given, *group]), y, by_row
 
 
 def new_rows(path: Path, options: Namespace, fit: Fit, also: Sequence[str] = ()) -> pd.DataFrame:
     """The fit's columns. Its categories stay text, however much they look like numbers here."""
-    if fit.data.encoding is None:  # fitted to an array, so it knows no names
-        table = read(path, options, None)
-        return (
-            table[list(fit.data.input_names)]
-            if set(fit.data.input_names) <= set(table)
-            else table.drop(columns=list(also))
-        )
-    columns = fit.data.encoding.columns
+    encoding = fit.data.encoding
+    if encoding is None or encoding.by_position:  # fitted to an array, so it knows no names
+        table, names = read(path, options, None), encoding.given if encoding else fit.data.input_names
+        return table[list(names)] if set(names) <= set(table) else table.drop(columns=list(also))
+    columns = encoding.columns
     text = [column.name for column in columns if column.levels is not None]
     return read(path, options, [*(column.name for column in columns), *also], text=text)
 

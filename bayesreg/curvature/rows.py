@@ -77,7 +77,7 @@ def _bend(
         return function(w, inputs.T)
 
     _, second = jax.jvp(lambda w: jax.jvp(evaluate, (w,), (direction,))[1], (weights,), (direction,))
-    return jax.vjp(evaluate, weights)[1](precision * second)[0]
+    return jax.vjp(evaluate, weights)[1](precision * jnp.nan_to_num(second))[0]  # a row at a singular point
 
 
 @jax.jit

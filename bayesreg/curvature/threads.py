@@ -20,7 +20,15 @@ _limit_lock = threading.Lock()
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may run on, within a container's quota."""
+    return min(_quota(), len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else _quota()
+
+
+@cache
+def _quota() -> int:
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 def become_worker() -> None:
@@ -29,21 +37,31 @@ def become_worker() -> None:
 
 
 @cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+def _blas() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas(), counts, strict=True):
+        library.set_num_threads(count)
+        # From threadpoolctl 3.8 a thread that sets OpenBLAS's limit owns it, and no other could lift it.
+        getattr(library, "clear_controlling_thread", lambda: None)()
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """BLAS's idle threads spin, and starve XLA's and ours. The limit is global, so the last user lifts it."""
     with _limit_lock:
-        _limits.append(_limits[0] if _limits else _controller().limit(limits=1, user_api="blas"))
+        _limits.append(_limits[0] if _limits else [library.num_threads for library in _blas()])
+        if len(_limits) == 1:
+            _set_blas_threads([1] * len(_blas()))
     try:
         yield
     finally:
         with _limit_lock:
-            if (limit := _limits.pop()) and not _limits:
-                limit.restore_original_limits()
+            counts = _limits.pop()
+            if not _limits:
+                _set_blas_threads(counts)
 
 
 @cache

@@ -2,31 +2,45 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayesreg.data.encoding import DataWarning, Encoding
+from bayesreg.data.groups import group_numbers, replicates
+from bayesreg.data.labels import check_same_order, labels_of
 from bayesreg.data.tables import Array, Table, read_table
 from bayesreg.data.unknowns import completions
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Inputs, targets and row weights. A row weight is a count: 2 means the row twice."""
+    """Inputs, targets and row weights. A row weight is a count: 2 means the row twice.
+
+    `groups` numbers the rows that belong together. If their errors have a `correlation`, `row_weights` have
+    been multiplied by `discount` to allow for it, and `counts` are the weights as given.
+    """
 
     inputs: Table
     targets: Table
     row_weights: Array
     encoding: Encoding | None = None
+    groups: Array | None = None
+    correlation: float = 0.0
+    discount: Array | None = None
 
     @classmethod
-    def read(cls, X: Any, y: Any, sample_weight: Any = None) -> "Dataset":
+    def read(cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Dataset":
+        check_same_order(
+            X=labels_of(X), y=labels_of(y), sample_weight=labels_of(sample_weight), groups=labels_of(groups)
+        )
         (encoding, inputs), targets = Encoding.learn(X), read_table("y", y)
         rows = len(inputs.values)
         _check_rows("y", targets, rows)
+        groups = None if groups is None else group_numbers(groups, rows)
         if sample_weight is None:
-            return cls(inputs, targets, np.ones(rows), encoding)
+            return cls(inputs, targets, np.ones(rows), encoding, groups)
         table = read_table("sample_weight", sample_weight)
         _check_rows("sample_weight", table, rows)
         if table.values.shape[1] != 1:
@@ -41,7 +55,7 @@ class Dataset:
                 f"sample_weight sums to {weights.sum():g}. Weights count rows (2 means the row twice), "
                 "so they must sum to more than one; rescale relative weights to a mean of 1"
             )
-        return cls(inputs, targets, weights, encoding)
+        return cls(inputs, targets, weights, encoding, groups)
 
     @property
     def X(self) -> Array:
@@ -61,13 +75,46 @@ class Dataset:
 
     def take(self, rows: Any) -> "Dataset":
         inputs, targets = (replace(table, values=table.values[rows]) for table in (self.inputs, self.targets))
-        return Dataset(inputs, targets, self.row_weights[rows], self.encoding)
+        groups, discount = (None if part is None else part[rows] for part in (self.groups, self.discount))
+        return Dataset(
+            inputs, targets, self.row_weights[rows], self.encoding, groups, self.correlation, discount
+        )
+
+    @property
+    def counts(self) -> Array:
+        return self.row_weights if self.discount is None else self.row_weights / self.discount
+
+    @cached_property
+    def replicates(self) -> Array | None:
+        """Each row's setting, if X has many settings that were measured more than once."""
+        return replicates(self.X, self.y, self.counts)
+
+    @property
+    def together(self) -> Array | None:
+        """The groups that a split of the rows must keep whole, if there are any."""
+        return self.replicates if self.groups is None else self.groups
+
+    def discounted(self, correlation: float, least_rows: float = 0) -> "Dataset":
+        """With each group counting for as many independent rows as it equals, and all for `least_rows`."""
+        assert self.groups is not None
+        sizes = np.bincount(self.groups, self.counts)[self.groups]
+        discount = 1 / (1 + np.maximum(sizes - 1, 0) * correlation)
+        discount *= max(least_rows / float(self.counts @ discount), 1.0)
+        return replace(self, row_weights=self.counts * discount, correlation=correlation, discount=discount)
+
+    def grouped_by(self, groups: Any) -> "Dataset":
+        """With these labels in place of its own groups, unless they are None."""
+        return self if groups is None else replace(self, groups=group_numbers(groups, len(self.X)))
+
+    @property
+    def whole_rows(self) -> Array:
+        """X, y and the group, side by side."""
+        return np.column_stack([self.X, self.y, *([] if self.groups is None else [self.groups])])
 
     def distinct(self) -> "Dataset":
         """Identical rows merged into one with their total weight, in an order that the values decide."""
         counted = self.take(self.row_weights > 0)
-        rows = np.hstack([counted.X, counted.y])
-        _, first, copy_of = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        _, first, copy_of = np.unique(counted.whole_rows, axis=0, return_index=True, return_inverse=True)
         return replace(counted.take(first), row_weights=np.bincount(copy_of.ravel(), counted.row_weights))
 
     @property
@@ -122,6 +169,7 @@ class Dataset:
         """A pair (X, y) with the same columns."""
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
             raise TypeError(f"{name} must be a pair (X, y)")
+        check_same_order(X=labels_of(pair[0]), y=labels_of(pair[1]))
         X = self.new_inputs(pair[0])
         y = self.new_targets(pair[1], len(X))
         return Dataset(

@@ -16,16 +16,20 @@ MISSING, OTHER = "(missing)", "(other)"
 
 
 class DataWarning(UserWarning):
-    """A column was left out or simplified, or a value was unknown to the fit."""
+    """A column was left out or simplified, rows were set aside, or a value was unknown to the fit."""
 
 
 @dataclass(frozen=True)
 class Column:
-    """A numeric column has no `levels`. If it had gaps, `fill` stands in and a second input marks them."""
+    """A numeric column has no `levels`. If it had gaps, `fill` stands in and a second input marks them.
+
+    `codes` are numbers that stand for a gap, such as -9999.
+    """
 
     name: str
     levels: tuple[str, ...] | None = None
     fill: float | None = None
+    codes: tuple[float, ...] = ()
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -39,16 +43,16 @@ class Column:
         table = np.eye(len(self.levels))[:, len(self.levels) == 2 :]
         return np.vstack([table, np.full(table.shape[1], np.nan)])[numbers]
 
+    def of_numbers(self, values: Array) -> Array:
+        is_missing = np.isnan(values) | np.isin(values, self.codes)
+        if self.fill is None:
+            return values[:, None]
+        return np.column_stack([np.where(is_missing, self.fill, values), is_missing])
+
     def encode(self, cells: "_Cells") -> Array:
         """NaN where the value is of a kind that training never met."""
         if self.levels is None:
-            values = cells.numbers()[:, None]
-            is_missing = np.isnan(values)
-            return (
-                values
-                if self.fill is None
-                else np.hstack([np.where(is_missing, self.fill, values), is_missing])
-            )
+            return self.of_numbers(cells.numbers())
         number = {level: at for at, level in enumerate(self.levels)}
         found = [
             number.get(MISSING, -1) if label is None else number.get(label, number.get(OTHER, -1))
@@ -92,11 +96,15 @@ class _Cells:
 
 @dataclass(frozen=True)
 class Encoding:
-    """`given` names every column of the training frame; `notes` says which were left out or simplified."""
+    """`given` names every column of the training frame; `notes` says which were left out or simplified.
+
+    With `by_position` the training data were an array, whose columns have no names to match.
+    """
 
     columns: tuple[Column, ...]
     given: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    by_position: bool = False
 
     @classmethod
     def learn(cls, X: Any) -> "tuple[Encoding | None, Table]":
@@ -128,9 +136,10 @@ class Encoding:
 
     def apply(self, X: Any) -> Array:
         """A frame's columns are matched by name, and an array's by position. See `Column.encode`."""
-        frame = _frame(X)
+        frame = None if self.by_position else _frame(X)
         if frame is None:
-            if all(column.levels is None for column in self.columns) and len(self.columns) == len(self.given):
+            is_numeric = all(column.levels is None for column in self.columns)
+            if self.by_position or (is_numeric and len(self.columns) == len(self.given)):
                 has_gaps = any(column.fill is not None for column in self.columns)
                 values = read_table("X", X, allow_missing=has_gaps).values
             else:

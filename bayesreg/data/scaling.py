@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesreg.data.dataset import Dataset
+from bayesreg.data.rounding import is_constant
 from bayesreg.data.tables import Array
 
 _WARP_WIDTHS = np.array([100, 4, 2, 1, 0.5, 0.25, 0.12, 0.06])
+_LARGE_TABLE = 800  # rows and columns, from which a whole decomposition takes longer than a small fit
 
 
 class Warp(NamedTuple):
@@ -48,7 +50,8 @@ class Scaling:
         """Zero mean and unit deviation. Without `centre`, only a change of units: zero stays zero."""
         x_mean, x_std = _moments(data.X, data.row_weights, centre)
         y_mean, y_std = _moments(data.y, data.row_weights, centre)
-        x_gain = np.divide(1, x_std, out=np.zeros_like(x_std), where=x_std > 0)
+        varies = ~is_constant(data.X[data.row_weights > 0]) if centre else x_std > 0
+        x_gain = np.divide(1, x_std, out=np.zeros_like(x_std), where=varies & (x_std > 0))
         y_scale = np.where(y_std > 0, y_std, np.where(y_mean != 0, np.abs(y_mean), 1))
         return cls(x_mean, x_gain, y_mean, y_scale)
 
@@ -65,7 +68,7 @@ class Scaling:
         """Every column from -1 to 1."""
         X, y = data.X[data.row_weights > 0], data.y[data.row_weights > 0]
         x_half, y_half = np.ptp(X, axis=0) / 2, np.ptp(y, axis=0) / 2
-        x_gain = np.divide(1, x_half, out=np.zeros_like(x_half), where=x_half > 0)
+        x_gain = np.divide(1, x_half, out=np.zeros_like(x_half), where=~is_constant(X))
         return cls(X.min(axis=0) + x_half, x_gain, y.min(axis=0) + y_half, np.where(y_half > 0, y_half, 1))
 
     def unskewed(self, data: Dataset) -> "Scaling":
@@ -91,21 +94,30 @@ class Scaling:
         If they span the training rows, the length of what they leave out is one more input. Its weight
         keeps its prior, which gives a linear model exactly the variance of the directions dropped.
         """
-        spread, axes = self._principal(data)
+        spread, axes = self._principal(data, components + 1)
         kept = min(components, len(spread))
         gain = np.sqrt(kept / np.sum(spread[:kept] ** 2))
         return replace(self, axes=axes[:, :kept], axes_gain=gain, axes_span_rows=kept == len(spread))
 
     def whitened(self, data: Dataset, components: int, floor: float = 1e-3) -> "Scaling":
         """Keep the leading principal components, each at unit deviation unless below `floor` of the first."""
-        spread, axes = self._principal(data)
+        spread, axes = self._principal(data, components)
         gain = 1 / np.maximum(spread[:components], floor * spread[0])
         return replace(self, axes=axes[:, :components], axes_gain=gain)
 
-    def _principal(self, data: Dataset) -> tuple[Array, Array]:
-        """The deviations along the principal axes that the rows span, and those axes as columns."""
+    def _principal(self, data: Dataset, wanted: int) -> tuple[Array, Array]:
+        """The deviations along the principal axes that the rows span, and those axes as columns.
+
+        Of a large table only the leading `wanted` are found.
+        """
         share = data.row_weights / data.row_weights.sum()
-        _, spread, axes = np.linalg.svd(self.inputs(data.X) * np.sqrt(share)[:, None], full_matrices=False)
+        rows = self.inputs(data.X) * np.sqrt(share)[:, None]
+        if min(rows.shape) > max(_LARGE_TABLE, 2 * wanted):  # a randomised range finder (Halko et al. 2011)
+            span = rows @ np.random.default_rng(0).normal(size=(rows.shape[1], wanted + 10))
+            for _ in range(2):
+                span = rows @ (rows.T @ np.linalg.qr(span).Q)
+            rows = np.linalg.qr(span).Q.T @ rows
+        _, spread, axes = np.linalg.svd(rows, full_matrices=False)
         rank = max(1, int(np.sum(spread > 1e-10 * spread[0])))
         return (spread[:rank] if spread[0] else np.ones(1)), axes[:rank].T
 

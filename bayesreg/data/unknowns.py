@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesreg.data.rounding import is_constant
 from bayesreg.data.tables import Array
 
 DONORS = 8
@@ -12,7 +13,7 @@ def completions(X: Array, training: Array) -> Array:
     """(DONORS, rows, inputs): X with its NaN filled from each of the rows nearest in its other inputs."""
     candidates = np.random.default_rng(0).permutation(len(training))[:_MOST_CANDIDATES]
     pool = training[candidates]
-    centre, spread = pool.mean(axis=0), np.where(np.ptp(pool, axis=0) > 0, pool.std(axis=0), np.inf)
+    centre, spread = pool.mean(axis=0), np.where(is_constant(pool), np.inf, pool.std(axis=0))
     scaled, filled = (pool - centre) / spread, np.repeat(X[None], DONORS, axis=0)
     incomplete = np.flatnonzero(np.isnan(X).any(axis=1))
     for start in range(0, len(incomplete), _BLOCK_ROWS):

@@ -20,7 +20,7 @@ class EarlyStopping:
     Parameters
     ----------
     fraction : float
-        The share of the rows that is held out at random, if no `validation` is given.
+        The share of the rows that is held out at random, if no `validation` is given. Groups stay whole.
     patience : int
         Stop after this many steps without a new best.
     validation : (X, y), optional
@@ -43,7 +43,11 @@ class EarlyStopping:
             raise ValueError(
                 f"early stopping needs at least 3 rows, or validation data; there are {len(counted)}"
             )
-        rows = rng.permutation(counted)[: np.clip(round(self.fraction * len(counted)), 1, len(counted) - 2)]
+        groups = problem.data.together
+        units = counted if groups is None else np.unique(groups[counted])
+        size = np.clip(round(self.fraction * len(units)), 1, max(len(units) - 2, 1))
+        rows = rng.permutation(units)[:size]
+        rows = rows if groups is None else counted[np.isin(groups[counted], rows)]
         return problem.without_rows(rows), problem.data.take(rows), np.sort(rows)
 
 

@@ -13,7 +13,7 @@ from bayesreg.inference import forms
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
-from bayesreg.inference.results import Outcome, gaussian_fit, mixture_fit
+from bayesreg.inference.results import Outcome, gaussian_fit, mixture_fit, observations_left
 from bayesreg.inference.run import Run
 from bayesreg.inference.search import Mode, Search, Settling
 from bayesreg.model.hyperpriors import Fixed
@@ -22,7 +22,7 @@ from bayesreg.posterior.fit import Fit
 
 _STEPS_A_ROUND, _LEAST_PILOT_ROWS, _WIDE = 2, 10_000, 400
 INTERPOLATING = 0.8  # effective parameters for each observation
-FALL, _PATIENCE = 10.0, 8
+FALL, _SMALL_FALL, _PATIENCE = 10.0, 1.0, 8
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Evidence(Optimizing):
         check_choice("stop", self.stop, ("peak", "settled"))
 
     def fit(self, problem: Problem, run: Run) -> Fit:
-        problem = forms.best(problem)
+        problem = forms.best(problem, run.budget)
         with run.bar("evidence", " steps") as bar:
 
             def restart(number: int) -> Fit | None:
@@ -81,7 +81,7 @@ class Evidence(Optimizing):
             search = Search.fresh(problem, self.starting_weights(problem, rng, restart), rng, on_step=on_step)
             search.allow_rounding(self.tolerance)
             if self.init is None or restart:
-                warm_up(search)
+                warm_up(search, run)
             else:
                 _resume(search)
         return self.continue_search(search, run)
@@ -118,7 +118,7 @@ class Evidence(Optimizing):
         if prior.is_sparse and first.mode.approximation.effective > INTERPOLATING * problem.count:
             # Without noise there is no penalty, and nothing would ever be pruned.
             level = problem.noise.start(problem.y_variance / 10, run.rng(restart))
-        precision = prior.precision_for(first.mode.precision**-0.5)
+        precision = first.mode.precision if prior.is_flat else prior.precision_for(first.mode.precision**-0.5)
         hyperprior = prior.hyperprior_for(problem.layout)
         if isinstance(hyperprior, Fixed):
             precision = hyperprior.mode(precision, precision)
@@ -136,18 +136,35 @@ class Evidence(Optimizing):
             search, run, self.tolerance, self.max_steps, mlp_tolerance(problem, problem.model.prior.is_sparse)
         )
         watches_peak = self.stop == "peak" and isinstance(problem.model.network, MLP)
-        for best, latest in rounds(search, settling, 1 if problem.is_linear else _STEPS_A_ROUND):
-            fall = best.score - latest.score
-            if fall <= _harmless_fall(problem, best.mode):
-                kept = latest.mode
-            elif watches_peak and fall > FALL and latest.mode.step >= kept.step + _PATIENCE:
-                reason = f"stopped at step {kept.step}: the evidence peaked at step {best.mode.step}"
-                return Outcome(search, search.exactly(kept), True, reason)
-        is_saturated = latest.mode.approximation.effective > problem.count - 0.5
+        outcome = follow(search, settling, evidence_rule, lambda peak, latest: watches_peak)
+        is_saturated = outcome.mode.approximation.effective > problem.count - 0.5
         if search.prior.prior.is_sparse and is_saturated and not isinstance(problem.noise.hyperprior, Fixed):
             reason = "the noise collapsed to zero: as many weights are live as there are rows; give its std"
-            return Outcome(search, search.exactly(latest.mode), False, reason)
-        return Outcome(search, search.exactly(latest.mode), settling.converged, settling.reason)
+            return replace(outcome, converged=False, reason=reason)
+        return outcome
+
+
+def follow(
+    search: Search,
+    settling: Settling,
+    rule: Callable[[Search, Mode], float],
+    may_go_back: Callable[[Mode, Mode], bool],
+) -> Outcome:
+    """Run to the rule's fixed point; or, if the evidence falls on the way, go back to near its peak."""
+    problem = search.problem
+    for best, latest in rounds(search, settling, 1 if problem.is_linear else _STEPS_A_ROUND, rule):
+        fall = best.score - latest.score
+        if fall <= _harmless_fall(problem, best.mode):
+            kept = latest.mode
+        elif fall > FALL and latest.mode.step >= kept.step + _PATIENCE and may_go_back(kept, latest.mode):
+            break
+    else:
+        # With few observations left the evidence has little room to fall, so a small fall counts too.
+        has_fallen = fall > _SMALL_FALL and problem.noise.is_short(observations_left(problem, latest.mode))
+        if not (has_fallen and kept is not latest.mode and may_go_back(kept, latest.mode)):
+            return Outcome(search, search.exactly(latest.mode), settling.converged, settling.reason)
+    reason = f"stopped at step {kept.step}, short of a mode that overfits: the evidence peaked"
+    return Outcome(search, search.exactly(kept), True, f"{reason} at step {best.mode.step}")
 
 
 def _pilot_rows(problem: Problem) -> int:
@@ -184,13 +201,21 @@ class Scored(NamedTuple):
     score: float
 
 
-def rounds(search: Search, settling: Settling, steps: int) -> Iterator[tuple[Scored, Scored]]:
-    """Update the hyperparameters every `steps` steps. Yields the best state so far and the latest."""
+def evidence_rule(search: Search, mode: Mode) -> float:
+    return search.set(*evidence_update(search, mode), mode.approximation.determined)
+
+
+def rounds(
+    search: Search, settling: Settling, steps: int, rule: Callable[[Search, Mode], float] = evidence_rule
+) -> Iterator[tuple[Scored, Scored]]:
+    """Update the hyperparameters by `rule` every `steps` steps. Yields the best and the latest state."""
     best, progress, cycles = None, np.inf, CycleBreaker()
     while True:
         mode = search.mode()
         search.record(mode)
-        score = mode.log_evidence + search.problem.noise.log_prior(mode.level)
+        score = mode.log_evidence + search.problem.noise.log_prior(
+            mode.level, observations_left(search.problem, mode)
+        )
         latest = Scored(mode, score + float(search.prior.hyperprior.log_density(mode.precision).sum()))
         if best is None or latest.score > best.score:
             best = latest
@@ -199,7 +224,7 @@ def rounds(search: Search, settling: Settling, steps: int) -> Iterator[tuple[Sco
             return
         progress = 0.0
         if not cycles.is_cycling(search):
-            progress = search.set(*evidence_update(search, mode), mode.approximation.determined)
+            progress = rule(search, mode)
         progress += search.descend(steps)
 
 
@@ -233,22 +258,23 @@ class CycleBreaker:
         return bool(np.max(self._reversals) >= 20)
 
 
-def warm_up(search: Search) -> None:
+def warm_up(search: Search, run: Run) -> None:
     """Hold the hyperparameters until there is a fit to judge; updating at once can collapse it to zero."""
     hyperprior = search.prior.hyperprior
     if isinstance(hyperprior, Fixed):
         search.precision = hyperprior.mode(search.precision, search.precision)
     if not isinstance(search.problem.model.network, MLP):
         for _ in range(20):
-            if search.descend(5) < 1e-6 * search.problem.count:
+            if search.descend(5) < 1e-6 * search.problem.count or run.is_out_of_time():
                 break
         return
-    search.descend(4)
+    for _ in range(4):
+        if not search.descend(1) or run.is_out_of_time():
+            break
 
 
 def _resume(search: Search) -> None:
     """Bring the hyperparameters into line with given weights before any step is taken."""
     for _ in range(30):
-        mode = search.mode()
-        if search.set(*evidence_update(search, mode), mode.approximation.determined) < 1e-12:
+        if evidence_rule(search, search.mode()) < 1e-12:
             break

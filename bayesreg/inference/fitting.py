@@ -7,21 +7,31 @@ from functools import partial
 from typing import Any
 
 import jax
+import narwhals.stable.v2 as nw
+import numpy as np
 
+from bayesreg.curvature.binding import bind
 from bayesreg.data.dataset import Dataset
+from bayesreg.data.encoding import DataWarning
+from bayesreg.data.labels import labels_of, named_rows
 from bayesreg.data.options import check_instance
 from bayesreg.data.scaling import Scaling
+from bayesreg.data.screening import screened
 from bayesreg.inference import forms
 from bayesreg.inference.committee.method import Committee
+from bayesreg.inference.dependence import allowing_for_groups
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.method import Method
+from bayesreg.inference.own_parts import as_it_stands, own_density
 from bayesreg.inference.problem import Problem, with_outputs
+from bayesreg.inference.regularized import Regularized
 from bayesreg.inference.run import Run
 from bayesreg.inference.sampling import programs
 from bayesreg.inference.sampling.methods import NUTS, Sampling
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function, Network
 from bayesreg.model.noise import ConstantNoise
+from bayesreg.model.snapshots import Snapshot
 from bayesreg.posterior import devices
 from bayesreg.posterior.diagnostics import ConvergenceWarning
 from bayesreg.posterior.fit import Fit
@@ -36,6 +46,7 @@ def fit(
     seed: int = 0,
     standardize: bool | None = None,
     sample_weight: Any = None,
+    groups: Any = None,
     time_budget: float | None = None,
     progress: bool = True,
     device: Any = None,
@@ -48,7 +59,8 @@ def fit(
         A data frame may have categories, booleans and missing values.
     y : array, list or data frame, (rows,) or (rows, outputs)
     model : Model or NumPyro model, optional
-        A NumPyro model of your own needs `NUTS` or `HMC`, and gets `NUTS` by default.
+        A NumPyro model of your own, or a subclass of a prior or noise, needs `NUTS` or `HMC`, and gets
+        `NUTS` by default.
     method : Evidence, MAP, NUTS, HMC, Regularized or Committee, optional
         With neither model nor method, a `Committee` chooses for itself. With a `Model`, or with
         ``standardize=False``, the default is `Evidence`.
@@ -58,6 +70,9 @@ def fit(
         A network without an intercept is scaled but not centred, so that it keeps its origin.
     sample_weight : array, (rows,), optional
         How often each row counts: a weight of 2 is the same as having the row twice.
+    groups : array, (rows,), or the name of a column of X, optional
+        A label for each row, the same for rows that belong together, such as the measurements of one
+        specimen. Error bars, and scores from `assess` and `compare`, are then for a new group.
     time_budget : float, optional
         Seconds after which to return what there is. Compilation cannot be cut short.
     progress : bool
@@ -74,7 +89,16 @@ def fit(
     >>> low, high = fit.predict(X).interval(0.9)
     """
     run = Run(seed, time_budget, progress)
-    return fit_dataset(Dataset.read(X, y, sample_weight), model, method, standardize, device, run)
+    labels, frame = labels_of(X), nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(groups, str) and isinstance(frame, nw.DataFrame) and groups in frame.columns:
+        X, groups = frame.drop(groups).to_native(), frame[groups].to_numpy()
+    data = Dataset.read(X, y, sample_weight, groups)
+    # A user's own function or program, or a request for raw data, gets every number as it was given.
+    if standardize is not False and (
+        model is None or (isinstance(model, Model) and model.network.standardizes)
+    ):
+        data = screened(data, labels, groups)
+    return fit_dataset(data, model, method, standardize, device, run, labels)
 
 
 def fit_dataset(
@@ -84,7 +108,9 @@ def fit_dataset(
     standardize: bool | None,
     device: Any,
     run: Run,
+    labels: Any = None,
 ) -> Fit:
+    """`labels` are what to call the rows in messages."""
     if standardize is not None:
         check_instance("standardize", standardize, bool, "True, False or None")
     if method is not None:
@@ -95,6 +121,10 @@ def fit_dataset(
         result = job(run)
     if isinstance(backend, Sampling) and not result.converged:
         warnings.warn(result.stop_reason, ConvergenceWarning, stacklevel=3)
+    if result.outliers is not None:
+        note = f"Set aside as gross outliers in y: {named_rows(result.outliers, labels)}."
+        warnings.warn(note, DataWarning, stacklevel=3)
+        result = replace(result, notes=(*result.notes, note))
     return replace(result, seconds=run.elapsed, devices=run.device_names)
 
 
@@ -112,17 +142,27 @@ def _prepared(
         committee = method or Committee()
         return committee, 25 * (inputs + 2), partial(committee.fit, data)
     if model is None or isinstance(model, Model):
-        method = method or Evidence()
+        method = method or (NUTS() if model is not None and own_density(model) else Evidence())
         problem = problem_for(model or method.default_model(inputs), method, data, standardize)
-        return method, problem.layout.size, partial(method.fit, problem)
+        return method, problem.layout.size, partial(_fit_problem, method, problem)
     sampler = _sampler_for(model, method, standardize)
-    target, arguments = programs.as_target(model, data)
-    return sampler, target.size, partial(sampler.fit_program, model, target, arguments, data)
+    program = Snapshot(model)
+    target, arguments = programs.as_target(program, data)
+    return sampler, target.size, partial(sampler.fit_program, program, target, arguments, data)
+
+
+def _fit_problem(method: Method, problem: Problem, run: Run) -> Fit:
+    return method.fit(allowing_for_groups(problem, method.notices_replicates, run), run)
 
 
 def problem_for(model: Model, method: Method, data: Dataset, standardize: bool | None) -> Problem:
-    model, network = with_outputs(model, data), model.network
-    if isinstance(network, Function):
+    if (part := own_density(model)) and not isinstance(method, Sampling):
+        raise TypeError(
+            f"{type(method).__name__} has closed forms for the built-in parts only, and cannot honour your "
+            f"{part}; use method=NUTS() or HMC()"
+        )
+    model = as_it_stands(with_outputs(model, data))
+    if isinstance(network := model.network, Function):
         _check_function(network, data)
     scaling = Scaling.identity(data)
     if network.standardizes if standardize is None else standardize:
@@ -132,7 +172,11 @@ def problem_for(model: Model, method: Method, data: Dataset, standardize: bool |
     model.prior.hyperprior_for(problem.layout)
     if isinstance(model.noise, ConstantNoise):
         model.noise.hyperprior_for(scaling.y_scale)
+    if model.prior.is_flat and not isinstance(method, Regularized):
+        _check_enough_rows(problem)
     method.check(problem)
+    if isinstance(network, Function):
+        _check_rows_are_separate(problem, network)
     return problem
 
 
@@ -145,6 +189,28 @@ def _check_function(network: Function, data: Dataset) -> None:
                 f"the Function's f returns shape {shape} for X of shape {(rows, data.X.shape[1])}, "
                 f"but must return one row of {outputs} for each row of X"
             )
+
+
+def _check_rows_are_separate(problem: Problem, network: Function) -> None:
+    """Rows are run in blocks, and differentiated one at a time, so such a law would be fitted wrongly."""
+    rows = np.arange(len(problem.X)) // 2
+    values = problem.rows.values(network.start())
+    moved = bind(problem.layout, problem.X[rows]).values(network.start())
+    if np.isfinite(values).all() and not np.allclose(moved, values[:, rows], 1e-6, 1e-3 * np.ptp(values)):
+        raise ValueError(
+            "the Function's f gives a row another value when the other rows change, as x - x.mean() or a "
+            "cumulative sum would; each row of its result must depend on that row of X alone"
+        )
+
+
+def _check_enough_rows(problem: Problem) -> None:
+    size, has_noise = problem.layout.size, problem.model.noise.is_vague
+    if problem.count < size + has_noise:
+        raise ValueError(
+            f"{problem.count:g} values of y cannot determine {size} parameters{' and the noise' * has_noise} "
+            "under a flat prior. Give more rows, the noise's std, or a prior such as "
+            "priors.Gaussian(hyperprior=1 / std**2)"
+        )
 
 
 def _sampler_for(model: Any, method: Method | None, standardize: bool | None) -> Sampling:

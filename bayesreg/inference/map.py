@@ -1,25 +1,25 @@
 """The MAP framework: integrate over the hyperparameters, optimise the weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
 from bayesreg.data.tables import Array
 from bayesreg.inference import forms
-from bayesreg.inference.evidence import INTERPOLATING, CycleBreaker, Evidence, mlp_tolerance
+from bayesreg.inference.evidence import INTERPOLATING, Evidence, follow, mlp_tolerance
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
-from bayesreg.inference.results import Outcome, gaussian_fit
+from bayesreg.inference.results import Outcome, gaussian_fit, gaussian_posterior
 from bayesreg.inference.run import Run
-from bayesreg.inference.search import Search, Settling
+from bayesreg.inference.search import Mode, Search, Settling
 from bayesreg.model import priors
 from bayesreg.model.hyperpriors import Fixed
 from bayesreg.model.model import Model
 from bayesreg.posterior.fit import Fit
 
-_MOST_RISE = 1.5
+_MOST_RISE, _NOISE_ROUNDS = 1.5, 2
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,9 @@ class MAP(Optimizing):
     The objective falls without limit at zero weights, so the search starts from an evidence fit and raises
     alpha gently to the first mode. If there is none, the fit says that it collapsed and is not `converged`.
     With no model given, this backend uses the Laplace prior, which collapses far less often.
+
+    A model with many weights for its rows has a mode that fits the noise. The evidence falls on the way
+    there, and the search then stops at its peak, as `Evidence` does. `stop_reason` says so.
 
     See `Optimizing` for the options. The default tolerance for an MLP is that of `Evidence`, but 2e-3
     from 400 weights.
@@ -40,35 +43,47 @@ class MAP(Optimizing):
         return Model(prior=priors.Laplace())
 
     def fit(self, problem: Problem, run: Run) -> Fit:
-        problem = forms.best(problem)
+        problem = forms.best(problem, run.budget)
         with run.bar("MAP", " steps") as bar:
             start = Evidence(max_steps=self.max_steps, init=self.init)
             search = start.start_from_gaussian_fit(problem, run, 0, bar.update)
             search.allow_rounding(self.tolerance)
             first_signal, first_error = _signal(search), search.mean_squared_error
             settling = Settling(search, run, self.tolerance, self.max_steps, mlp_tolerance(problem, True))
-            cycles, progress = CycleBreaker(), np.inf
-            search.record()
-            while not settling.is_over(progress):
-                progress = 0.0
-                if not cycles.is_cycling(search):
-                    precision, level = implied_hyperparameters(search)
-                    gentle = np.minimum(precision, _MOST_RISE * search.precision)
-                    progress = search.set(gentle, level, search.prior.counts(search.point.weights))
-                progress += search.descend(1 if problem.is_linear else 2)
-                search.record()
-        mode, converged, reason = search.exactly(search.mode()), settling.converged, settling.reason
-        signal = _signal(search)
+            outcome = follow(search, settling, _gentle_rule, _has_overfitted)
+        mode, signal = outcome.mode, _signal(search)
         is_flat = signal < 0.1 * first_signal or signal * problem.count < 0.5 * np.mean(mode.level.scale**2)
         if is_flat and not isinstance(search.prior.hyperprior, Fixed):
-            converged = False
             reason = "the weights collapsed to zero: there is no other mode, so the fit is flat; use Evidence"
-        elif _interpolates(search, mode.approximation.effective, first_error):
-            converged = False
+            outcome = replace(outcome, converged=False, reason=reason)
+        elif _interpolates(search, mode, first_error):
             reason = (
                 "the noise collapsed to zero: the network interpolates the data; use Evidence or fewer units"
             )
-        return gaussian_fit(self, Outcome(search, mode, converged, reason))
+            outcome = replace(outcome, converged=False, reason=reason)
+        return replace(gaussian_fit(self, outcome), posterior=gaussian_posterior(problem, _unbiased(outcome)))
+
+
+def _gentle_rule(search: Search, mode: Mode) -> float:
+    precision, level = implied_hyperparameters(search)
+    gentle = np.minimum(precision, _MOST_RISE * search.precision)
+    return search.set(gentle, level, search.prior.counts(search.point.weights))
+
+
+def _has_overfitted(peak: Mode, latest: Mode) -> bool:
+    """The evidence also falls when the weights collapse, but then the noise rises."""
+    return bool(np.log(latest.level.precision / peak.level.precision).mean() > 0)
+
+
+def _unbiased(outcome: Outcome) -> Mode:
+    """The mode, at a noise level that allows for what the fit has taken out of the residuals."""
+    mode = outcome.mode
+    search = Search(outcome.search.problem, mode.point.weights, mode.precision, mode.level)
+    for _ in range(_NOISE_ROUNDS):
+        level = search.problem.noise.update(mode.level, search.residual, search.leverage(mode.approximation))
+        search.set(mode.precision, level)
+        mode = search.mode()
+    return mode
 
 
 def implied_hyperparameters(search: Search) -> tuple[Array, NoiseLevel]:
@@ -91,10 +106,10 @@ def _signal(search: Search) -> float:
     return float(np.average((values - base) ** 2, axis=1, weights=row_weights).mean())
 
 
-def _interpolates(search: Search, effective: float, first_error: float) -> bool:
+def _interpolates(search: Search, mode: Mode, first_error: float) -> bool:
     if isinstance(search.problem.noise.hyperprior, Fixed):
         return False
     has_vanished = search.mean_squared_error < max(
         0.01 * first_error, 1e-12 * search.problem.y_variance.min()
     )
-    return effective > INTERPOLATING * search.problem.count and has_vanished
+    return mode.approximation.effective > INTERPOLATING * search.problem.count and has_vanished

@@ -1,6 +1,7 @@
 """What the backends have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -13,6 +14,7 @@ from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.run import Run
+from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
 from bayesreg.posterior.fit import Fit
@@ -27,6 +29,8 @@ class Method(ABC):
     """A way of fitting a model."""
 
     works_in_row_space: ClassVar[bool] = False
+    # False for a method whose result is fixed by a cost or by a published algorithm.
+    notices_replicates: ClassVar[bool] = True
 
     def default_model(self, inputs: int) -> Model:
         return Model()
@@ -56,7 +60,7 @@ class Optimizing(Method):
         Stop once the log posterior gains less than this for each observation, three rounds running.
         By default linear models and functions run to rounding error; for an MLP see each backend.
     init : Fit or weights, optional
-        Where to start: an earlier fit of the same network, or its `weights`.
+        Where to start: an earlier fit of the same network, or its `weights` or `layers`.
     """
 
     max_steps: int = 2000
@@ -89,10 +93,32 @@ class Optimizing(Method):
     def _given_weights(self, problem: Problem) -> Array | None:
         if self.init is None:
             return None
-        source = self.init.weights if isinstance(self.init, Fit) else self.init
-        weights = np.concatenate([np.zeros(0), *map(np.ravel, jax.tree.leaves(source))])
+        source = self.init
+        if isinstance(source, Fit):
+            source = source.layers or ()
+        leaves = jax.tree.leaves(source)
+        if isinstance(source, Mapping):
+            leaves = _in_order(source, problem.layout)
+        weights = np.concatenate([np.zeros(0), *map(np.ravel, leaves)])
         if len(weights) != problem.layout.size or not np.isfinite(weights).all():
             raise ValueError(
                 f"init must hold {problem.layout.size} finite weights, but it has {len(weights)} values"
             )
         return weights
+
+
+def _in_order(named: Mapping[str, Any], layout: Layout) -> list[Any]:
+    """Arrays given by name, in the order of the flat weights."""
+    given = dict(named)
+    if set(given) != {block.name for block in layout.blocks}:  # a Function's parameters may be nested
+        given = {
+            jax.tree_util.keystr(path, simple=True, separator="."): leaf
+            for path, leaf in jax.tree.leaves_with_path(given)
+        }
+    found, wanted = (
+        {name: np.shape(part) for name, part in given.items()},
+        {b.name: b.shape for b in layout.blocks},
+    )
+    if found != wanted:
+        raise ValueError(f"init must have the weights {wanted}, but it has {found}")
+    return [given[name] for name in wanted]

@@ -14,10 +14,14 @@ from bayesreg.curvature.rows import Rows
 from bayesreg.data.tables import Array
 from bayesreg.inference.weight_prior import Approximation, WeightPrior
 from bayesreg.model.families import NORMAL, Family
+from bayesreg.model.hyperpriors import Fixed
 from bayesreg.model.noise import EXCESS_DF_PRIOR, MIN_DF, ConstantNoise, Heteroscedastic, Noise
 from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt, Point
 
 _START_DF = 4.0
+# Fewer observations than this, left over by a model that can pass through them all, do not show the noise.
+_FEW_LEFT = 8.0
+_LEAST_DF = 0.7  # at which 90% intervals hold for a plain cost that interpolates; fewer only widen them
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +41,15 @@ class NoiseLevel:
 
 
 class NoiseEstimator:
-    """Estimates a level that is the same for every row, and the degrees of freedom."""
+    """Estimates a level that is the same for every row, and the degrees of freedom.
 
-    def __init__(self, noise: Noise, row_weights: Array, y_scale: Array) -> None:
+    `can_interpolate` says that the model has as many weights as there are targets.
+    """
+
+    def __init__(
+        self, noise: Noise, row_weights: Array, y_scale: Array, can_interpolate: bool = False
+    ) -> None:
+        self.can_interpolate = can_interpolate
         self.noise, self.family, self.row_weights = noise, noise.family, row_weights
         self.count = float(row_weights.sum())
         constant = noise.base if isinstance(noise, Heteroscedastic) else noise
@@ -62,21 +72,54 @@ class NoiseEstimator:
         """With `integrate`, beta is its conditional mean, as in the MAP framework, and not its mode."""
         left = np.broadcast_to(1 - leverage, residual.shape)
         half_count = np.maximum(left @ self.row_weights, min(0.5, self.count / 2)) / 2
+        reserve = self._reserve(2 * half_count)
         estimate = self.hyperprior.mean if integrate else self.hyperprior.mode
         level = self._with_df(level, residual, leverage)
         scale = level.scale
         for _ in range(1 if self.family is NORMAL else 4):
             squares = self.family.reweighting(residual / scale, level.df) * residual**2
-            scale = estimate(half_count, squares @ self.row_weights / 2)[:, None] ** -0.5
+            total = squares @ self.row_weights + reserve * scale[:, 0] ** 2
+            scale = estimate(half_count, total / 2)[:, None] ** -0.5
         return replace(level, scale=scale)
+
+    def _reserve(self, left: Array) -> Array:
+        """Observations taken off the count, so that the level stays where the data can still tell it.
+
+        Once a model passes through every row, its evidence is the same for any smaller noise, and under
+        1/beta it would slide there. Jeffreys' prior for beta falls off on that plateau; its slope is worth
+        two observations there, and nothing where many are left.
+        """
+        return self.can_interpolate * 2 * np.maximum(1 - left / _FEW_LEFT, 0)
+
+    def degrees_of_freedom(self, level: NoiseLevel, left: float) -> float | None:
+        """Of the level's posterior, if so many observations of each output are left. None if it is known."""
+        if isinstance(self.hyperprior, Fixed):
+            return None
+        # Twice the curvature in ln(beta) at the mode. A Gamma hyperprior adds twice its shape.
+        gap = 1e-3
+        below, at, above = (self.hyperprior.log_density(level.precision * np.exp(s)) for s in (-gap, 0, gap))
+        added = np.mean((above - below) / gap - 2 * (above - 2 * at + below) / gap**2)
+        each = np.mean(self.family.log_scale_information(level.df)) / 2
+        return float(max(left * each + (added if np.isfinite(added) else 0), _LEAST_DF))
 
     def adopt(self, level: NoiseLevel) -> NoiseLevel:
         """A level that was estimated on other rows, for these."""
         return level
 
-    def log_prior(self, level: NoiseLevel) -> float:
+    def greatest_precision(self, level: NoiseLevel, left: float) -> float | None:
+        """A bound on beta that keeps a sampler off the same plateau, if the data themselves may not."""
+        return float(level.precision.max() * max(left, 2) ** 2) if self.is_short(left / 2) else None
+
+    def is_short(self, left: float) -> bool:
+        """Whether a fit that leaves so many observations of each output is close to interpolating."""
+        return self.can_interpolate and left < _FEW_LEFT
+
+    def log_prior(self, level: NoiseLevel, left: float) -> float:
         """The log hyperprior at `level`, up to a constant."""
         total = float(self.hyperprior.log_density(level.precision).sum())
+        if self.is_short(left):  # the density whose slope is `_reserve`
+            share = max(left, 1e-9) / _FEW_LEFT
+            total += len(level.scale) * (np.log(share) + 1 - share)
         if self.noise.learns_df and level.df is not None:
             total += float(EXCESS_DF_PRIOR.log_density(level.df - MIN_DF).sum())
         return total
@@ -145,13 +188,15 @@ class NoiseNetworkEstimator(NoiseEstimator):
 
     def __init__(self, noise: Heteroscedastic, X: Array, row_weights: Array, y_scale: Array) -> None:
         super().__init__(noise, row_weights, y_scale)
+        self._unit = getattr(noise.network, "unit", np.ones((1, 1)))
+        self.hyperprior = noise.base.for_deviations(self._unit).hyperprior_for(y_scale)
         self.X, self.layout = X, noise.layout(X.shape[1], len(y_scale))
         self.rows, self.prior = bind(self.layout, X), WeightPrior(noise.prior, self.layout)
 
     def start(self, variance: Array, rng: np.random.Generator) -> NoiseLevel:
         level = super().start(variance, rng)
         weights = self.layout.random_weights(rng, self.X)
-        weights[-self.layout.intercepts :] = np.log(level.scale[:, 0])
+        weights[-self.layout.intercepts :] = np.log(level.scale / self._unit)[:, 0]
         half = self.prior.groups.sizes / 2
         return replace(level, weights=weights, weight_precision=self.prior.hyperprior.mode(half, half / 4))
 
@@ -161,7 +206,7 @@ class NoiseNetworkEstimator(NoiseEstimator):
         level = self._with_df(level, residual, leverage)
         left = np.clip(np.broadcast_to(1 - leverage, residual.shape), 1e-3, 1)
         # A floor keeps the level finite where the data are fitted exactly.
-        residual = np.hypot(residual, 1e-10)
+        residual = np.hypot(residual, 1e-10 * self._unit)
         loss = _LogScaleLoss(self.rows, self.family, level.df, residual, left, self.row_weights)
         assert level.weights is not None and level.weight_precision is not None
         point, penalty = loss.at(level.weights), self.prior.penalty(level.weight_precision)

@@ -14,7 +14,8 @@ from bayesreg.inference.likelihood import Likelihood
 from bayesreg.inference.noise_levels import NoiseEstimator, NoiseLevel, NoiseNetworkEstimator
 from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
-from bayesreg.model.noise import Heteroscedastic
+from bayesreg.model.networks import Function, Standardizing
+from bayesreg.model.noise import ConstantNoise, Heteroscedastic
 from bayesreg.model.priors import Prior
 
 
@@ -42,10 +43,10 @@ class Problem:
 
     @cached_property
     def y_variance(self) -> Array:
-        """Of each scaled output; one for a constant."""
+        """Of each scaled output. For a constant it is its square, or one for zero."""
         mean = np.average(self.y, axis=1, weights=self.data.row_weights)
         variance = np.average((self.y - mean[:, None]) ** 2, axis=1, weights=self.data.row_weights)
-        return np.where(variance > 0, variance, 1.0)
+        return np.where(variance > 1e-30 * mean**2, variance, np.where(mean != 0, mean**2, 1.0))
 
     @cached_property
     def layout(self) -> Layout:
@@ -70,11 +71,32 @@ class Problem:
         return float(self.data.row_weights.sum()) * len(self.y)
 
     @cached_property
+    def program(self) -> Model:
+        """The model, with what its noise takes for granted about sizes made to suit these data."""
+        noise = self.model.noise
+        if (
+            isinstance(noise, Heteroscedastic)
+            and isinstance(self.model.network, Function)
+            and self.model.prior.is_flat
+        ):
+            standard = Scaling.standard(self.data)
+            gain = np.divide(
+                standard.x_gain, self.scaling.x_gain, out=standard.x_gain * 0, where=self.scaling.x_gain > 0
+            )
+            numbers = self.scaling.inputs(standard.x_mean[None])[0], gain, np.sqrt(self.y_variance)
+            network = Standardizing(noise.network, *(tuple(part.tolist()) for part in numbers))
+            return replace(self.model, noise=replace(noise, network=network))
+        if isinstance(noise, ConstantNoise) and noise.is_vague:
+            return replace(self.model, noise=noise.for_deviations(np.sqrt(self.y_variance)))
+        return self.model
+
+    @cached_property
     def noise(self) -> NoiseEstimator:
-        noise, row_weights = self.model.noise, self.data.row_weights
+        noise, row_weights = self.program.noise, self.data.row_weights
         if isinstance(noise, Heteroscedastic):
             return NoiseNetworkEstimator(noise, self.X, row_weights, self.scaling.y_scale)
-        return NoiseEstimator(noise, row_weights, self.scaling.y_scale)
+        can_interpolate = self.layout.size >= self.count and self.model.noise.is_vague
+        return NoiseEstimator(noise, row_weights, self.scaling.y_scale, can_interpolate)
 
     @property
     def log_jacobian(self) -> float:

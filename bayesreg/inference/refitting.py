@@ -1,6 +1,6 @@
 """A fit made again, on other rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -49,13 +49,12 @@ def refit(fit: Fit, data: Dataset, run: Run) -> Fit:
     if isinstance(method, Committee):
         return method.fit(data.take(data.row_weights > 0), run)
     if isinstance(method, Sampling) and not isinstance(fit.model, Model):
-        return method.fit_program(fit.model, *programs.as_target(fit.model, data), data, run)
+        program = fit.posterior.program  # type: ignore[attr-defined]
+        return method.fit_program(program, *programs.as_target(program, data), data, run)
     if isinstance(method, Optimizing):
         method = method.for_estimates(fit.model)
     if isinstance(method, Regularized):
-        ratio, strength = float(fit.data.row_weights.sum() / data.row_weights.sum()), method.strength
-        by_group = isinstance(strength, Mapping)
-        method = replace(
-            method, strength={k: xi * ratio for k, xi in strength.items()} if by_group else strength * ratio
-        )
+        ratio = float(fit.data.row_weights.sum() / data.row_weights.sum())
+        strengths = method.cost(problem_of(fit)).strengths * ratio
+        method = replace(method, strength=problem_of(fit).by_group(strengths))
     return method.fit(Problem(fit.model, data, fit.scaling, fit.pinned), run)

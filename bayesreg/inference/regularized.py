@@ -25,6 +25,8 @@ from bayesreg.model.networks import Function
 from bayesreg.optimize.optimizers import ConjugateGradient, LevenbergMarquardt, Optimizer
 from bayesreg.posterior.fit import Fit
 
+_USUAL_STRENGTH = 1e-3
+
 
 @dataclass(frozen=True)
 class Regularized(Optimizing):
@@ -37,8 +39,9 @@ class Regularized(Optimizing):
 
     Parameters
     ----------
-    strength : float or mapping from group name to float
-        xi, for the standardised data. Another fit's `strength` will do.
+    strength : float or mapping from group name to float, optional
+        xi, for the standardised data. Another fit's `strength` will do. The default is 1e-3, or zero under
+        a flat prior such as a `Function` has.
     optimizer : one of `bayesreg.optimizers`, optional
         Levenberg-Marquardt by default, or with `early_stopping` the slower conjugate gradient.
     jitter : float
@@ -50,13 +53,14 @@ class Regularized(Optimizing):
     See `Optimizing` for the other options. The default tolerance for an MLP is 1e-9.
     """
 
-    strength: Any = 1e-3
+    strength: Any = None
     _: KW_ONLY
     optimizer: Optimizer | None = None
     jitter: float = 0.0
     slope_penalty: float = 0.0
     curvature_penalty: float = 0.0
     early_stopping: EarlyStopping | None = None
+    notices_replicates: ClassVar[bool] = False
     _estimating_tolerance: ClassVar[float] = 3e-5
 
     def __post_init__(self) -> None:
@@ -65,7 +69,7 @@ class Regularized(Optimizing):
             object.__setattr__(self, "strength", dict(self.strength))
             for group, value in self.strength.items():
                 check_positive(f"strength[{group!r}]", value, allow_zero=True)
-        else:
+        elif self.strength is not None:
             check_positive("strength", self.strength, allow_zero=True)
         for name in ("jitter", "slope_penalty", "curvature_penalty"):
             check_positive(name, getattr(self, name), allow_zero=True)
@@ -91,8 +95,10 @@ class Regularized(Optimizing):
             )
 
     def cost(self, problem: Problem) -> Cost:
-        names = problem.group_names
-        by_name = self.strength if isinstance(self.strength, Mapping) else dict.fromkeys(names, self.strength)
+        names, strength = problem.group_names, self.strength
+        if strength is None:
+            strength = 0.0 if problem.model.prior.is_flat else _USUAL_STRENGTH
+        by_name = strength if isinstance(strength, Mapping) else dict.fromkeys(names, strength)
         if set(by_name) != set(names):
             raise ValueError(f"strength has the groups {list(by_name)}, but the model has {list(names)}")
         smoothing = Smoothing(self.jitter, self.slope_penalty, self.curvature_penalty)

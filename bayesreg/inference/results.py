@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.data.tables import Array
+from bayesreg.inference.jackknife import for_a_new_group, log_evidence_of_groups
 from bayesreg.inference.noise_levels import NoiseLevel, NoiseNetworkEstimator
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.search import Mode, Search
+from bayesreg.inference.weight_prior import Approximation
 from bayesreg.model.symmetry import log_symmetry
 from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.gaussian import GaussianPosterior, LinearizedNetwork, Mixture, NoiseField
+
+_UNDETERMINED = 1e12  # a condition number at which rounding, and not the data, sets the error bars
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +45,15 @@ def estimates(problem: Problem, weights: Array, precision: Array, noise_precisio
 
 
 def bounds_touched(problem: Problem, precision: Array | None, noise_precision: Array) -> str:
-    """A clause for the stop reason, naming the precisions that lie on a bound of their hyperprior."""
+    """A clause for the stop reason, naming the precisions that lie on a bound of their hyperprior.
+
+    They may have draws along a first axis.
+    """
     names = ["beta"] if problem.noise.hyperprior.at_bound(noise_precision).any() else []
     if precision is not None:
-        touching = problem.model.prior.hyperprior_for(problem.layout).at_bound(precision)
+        touching = (
+            problem.model.prior.hyperprior_for(problem.layout).at_bound(np.atleast_2d(precision)).max(axis=0)
+        )
         names += [f"alpha of {name!r}" for name, at in zip(problem.group_names, touching, strict=True) if at]
     return f"; at a bound of the hyperprior: {', '.join(names)}" if names else ""
 
@@ -53,9 +62,27 @@ def gaussian_posterior(problem: Problem, mode: Mode) -> GaussianPosterior:
     network = LinearizedNetwork(problem.layout, mode.point.weights, mode.approximation.root)
     level, family = mode.level, problem.model.noise.family
     field = _noise_field(problem, level)
-    return GaussianPosterior(
-        problem.scaling, network, mode.precision, family, level.precision, level.df, field
+    left = observations_left(problem, mode)
+    if not problem.noise.can_interpolate:
+        # A weight that is partly determined leaves a part of an observation, but the residuals cannot tell
+        # that part from a larger weight. It counts by its square, as in Fisher's information about beta.
+        size = min(
+            problem.layout.size - np.sum(problem.pinned if problem.pinned is not None else 0), problem.count
+        )
+        undetermined = max(size - mode.approximation.effective, 0)
+        left -= undetermined * (1 - undetermined / size) / len(problem.y)
+    level_df = problem.noise.degrees_of_freedom(level, left)
+    posterior = GaussianPosterior(
+        problem.scaling, network, mode.precision, family, level.precision, level.df, field, level_df=level_df
     )
+    if problem.data.discount is None or problem.columns is not None:
+        return posterior
+    return for_a_new_group(problem, mode, posterior)
+
+
+def observations_left(problem: Problem, mode: Mode) -> float:
+    """N - gamma, for each output."""
+    return (problem.count - mode.approximation.effective) / len(problem.y)
 
 
 def _noise_field(problem: Problem, level: NoiseLevel) -> NoiseField | None:
@@ -74,18 +101,21 @@ def gaussian_fit(method: Any, outcome: Outcome, *, has_evidence: bool = False, t
     """`tuned` says that the alphas came from their hyperprior, and not from the user."""
     problem, mode = outcome.search.problem, outcome.mode
     weights, approximation = mode.point.weights, mode.approximation
+    log_evidence = mode.log_evidence + problem.log_jacobian
+    if has_evidence and problem.data.discount is not None:
+        log_evidence = log_evidence_of_groups(problem, mode)
     return Fit(
         method=method,
         posterior=gaussian_posterior(problem, mode),
         converged=outcome.converged,
         stop_reason=outcome.reason
         + bounds_touched(problem, mode.precision if tuned else None, mode.level.precision),
-        log_evidence=mode.log_evidence + problem.log_jacobian if has_evidence else None,
+        log_evidence=log_evidence if has_evidence else None,
         log_symmetry=log_symmetry(problem.layout, weights) if has_evidence else None,
         effective_parameters=approximation.effective,
         effective_parameters_by_group=problem.by_group(approximation.determined),
         history=_history(outcome.search),
-        notes=_sketch_notes(problem, approximation.effective),
+        notes=_sketch_notes(problem, approximation.effective) + _undetermined_notes(problem, approximation),
         **estimates(problem, weights, mode.precision, mode.level.precision),
     )
 
@@ -96,6 +126,12 @@ def _sketch_notes(problem: Problem, effective: float) -> tuple[str, ...]:
     note = f"The evidence and the error bars come from a sketch of the rows in {problem.columns} columns."
     full = " The data all but fill it, so gamma is too low and the function's deviation too high."
     return (note + full * (effective > 0.7 * problem.columns),)
+
+
+def _undetermined_notes(problem: Problem, approximation: Approximation) -> tuple[str, ...]:
+    if not problem.model.prior.is_flat or approximation.condition < _UNDETERMINED:
+        return ()
+    return ("The data do not determine every parameter: some have no effect, or only in combination.",)
 
 
 def _history(search: Search) -> pd.DataFrame:

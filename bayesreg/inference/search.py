@@ -75,7 +75,7 @@ class Search:
         std = np.maximum(size, 1)
         if isinstance(problem.model.network, MLP) and problem.layout.size > _VERY_WIDE:
             std = np.maximum(size, 0.1) / 5  # so many weak priors would fit all the noise in the first steps
-        elif not isinstance(problem.model.network, MLP):
+        elif not isinstance(problem.model.network, MLP) and not problem.model.prior.is_flat:
             # Parameters in unknown units: be far weaker than the data on every one that they touch.
             information = search.expansion.curvature.diagonal()[: len(groups.index)] / problem.count
             std = 20 * np.maximum(std, np.min(information[information > 0], initial=1.0) ** -0.5)
@@ -135,7 +135,7 @@ class Search:
     def set(self, precision: Array, level: NoiseLevel, counts: Array | None = None) -> float:
         """Change the hyperparameters. Returns about how many nats that is worth, with `counts` by group."""
         change = self.problem.count * float(np.mean(np.log(level.scale / self.level.scale) ** 2))
-        if counts is not None:
+        if counts is not None and not self.prior.prior.is_flat:
             change += float(np.sum(counts * np.log(precision / self.precision) ** 2)) / 2
         likelihood = self.likelihood.with_noise(level.scale, level.df)
         if self._expansion is not None:
@@ -147,7 +147,9 @@ class Search:
         curvature = self.likelihood.fisher(self.point, lambda: self.expansion, self._kind)
         is_rounded = getattr(curvature, "dtype", None) == np.float32
         try:
-            approximation = self.prior.approximate(self.point.weights, self.precision, curvature)
+            approximation = self.prior.approximate(
+                self.point.weights, self.precision, curvature, self.problem.count
+            )
             self._condition = approximation.condition
         except FloatingPointError:
             if not is_rounded:

@@ -40,7 +40,7 @@ class WeightPrior:
         self._latest: tuple[Any, Any] = None, None
         self.grouped = len(self.groups.index)
         self._intercept_precision = np.full(
-            layout.intercepts, 0 if flat_intercept else prior.intercept_std**-2
+            layout.intercepts, 0 if flat_intercept or prior.is_flat else prior.intercept_std**-2
         )
 
     def penalty(self, precision: Array) -> Penalty:
@@ -71,8 +71,10 @@ class WeightPrior:
             intercepts = np.sum(np.log(self._intercept_precision) - LOG_2PI) / 2
         return float(grouped + intercepts) - self.penalty(precision)(weights)
 
-    def approximate(self, weights: Array, precision: Array, curvature: Array) -> Approximation:
-        """`curvature` is the likelihood's Gauss-Newton matrix at `weights`."""
+    def approximate(
+        self, weights: Array, precision: Array, curvature: Array, count: float = 1
+    ) -> Approximation:
+        """`curvature` is the likelihood's Gauss-Newton matrix at `weights`, from `count` observations."""
         if self.prior.is_sparse:
             return self._approximate_sparse(weights, precision, np.asarray(curvature, float))
         ridge = self.penalty(precision).ridge
@@ -83,6 +85,10 @@ class WeightPrior:
         log_volume = (len(weights) * LOG_2PI - factor.log_determinant) / 2
         log_occam = self.log_density(weights, precision) + log_volume
         condition = float((diagonal + ridge) @ variances) / np.sqrt(len(weights))
+        if self.prior.is_flat:
+            # A flat density has no height of its own. That of a prior worth one observation is free of units.
+            log_occam = -float(determined.sum()) / 2 * np.log1p(count)
+            condition = condition if diagonal.all() else np.inf
         return Approximation(root, self.groups.sum(determined), float(determined.sum()), log_occam, condition)
 
     def _approximate_sparse(self, weights: Array, precision: Array, curvature: Array) -> Approximation:

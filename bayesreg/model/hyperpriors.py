@@ -82,6 +82,16 @@ class Fixed(Hyperprior):
 
 
 @dataclass(frozen=True)
+class Zero(Fixed):
+    """The precision of a flat prior."""
+
+    value: float = 0.0
+
+    def __post_init__(self) -> None:
+        pass
+
+
+@dataclass(frozen=True)
 class Gamma(Hyperprior):
     """A Gamma density with mean shape/rate. Each is one number, or one for each group."""
 

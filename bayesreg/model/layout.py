@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayesreg.data.tables import Array
-from bayesreg.model.networks import ACTIVATIONS, MLP, Block, Function, Linear, Network
+from bayesreg.model.derivatives import mended_jacobian, row_jacobian, with_mended_derivatives
+from bayesreg.model.networks import ACTIVATIONS, MLP, Block, Function, Linear, Network, Standardizing
 
 
 @jax.tree_util.register_static
@@ -42,7 +43,12 @@ class Layout:
 
     @property
     def is_linear(self) -> bool:
-        return isinstance(self.network, Linear)
+        return type(self.network) is Linear
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether closed forms for our own networks apply. A subclass may compute anything."""
+        return type(self.network) in (MLP, Linear)
 
     def unpack(self, weights: Any) -> list[Any]:
         stack = weights.shape[:-1]
@@ -63,14 +69,20 @@ class Layout:
 
     def __call__(self, weights: jax.Array, X: jax.Array) -> jax.Array:
         """The function as (outputs, rows)."""
+        if isinstance(self.network, Function):
+            return with_mended_derivatives(self._apply, weights, X)
+        return self._apply(weights, X)
+
+    def _apply(self, weights: jax.Array, X: jax.Array) -> jax.Array:
         return self.network.apply(self.unpack(weights), X)
 
     def jacobian(self, weights: jax.Array, X: jax.Array) -> jax.Array:
         """Derivatives of the function by the weights, as (weights, outputs, rows)."""
-        if isinstance(self.network, MLP):
+        if type(self.network) is MLP:
             return self._backpropagate(self.network, self.unpack(weights), X)
-        one_row = jax.jacrev(lambda w, x: self(w, x[None])[:, 0])
-        return jax.vmap(one_row, (None, 0))(weights, X).T
+        if isinstance(self.network, Function):
+            return mended_jacobian(self._apply, weights, X)
+        return row_jacobian(self._apply, weights, X)
 
     def _backpropagate(self, network: MLP, blocks: list[jax.Array], X: jax.Array) -> jax.Array:
         # Each layer's rows are a product of unit slopes and inputs; writing that out keeps rows last.
@@ -96,9 +108,9 @@ class Layout:
         """A start for optimisation. A user's function starts at its `init`, or near it on restarts."""
         if isinstance(self.network, Function):
             start = self.network.start()
-            return start + (restart > 0) * rng.normal(size=self.size) * (
-                0.3 * np.abs(start) + 0.1 * (start == 0)
-            )
+            return start * (1 + 0.3 * (restart > 0) * rng.normal(size=self.size))
+        if isinstance(self.network, Standardizing):
+            X = self.network.inputs(X)
         input_size = np.maximum(np.sqrt(np.mean(X**2, axis=0)), 1)
         # With few inputs, many units must be steep and far apart to differ (Nguyen and Widrow's rule).
         steepness = max(1.0, 0.3 * min(self.blocks[0].shape[0], 15) ** (1 / self.inputs))

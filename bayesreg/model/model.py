@@ -24,7 +24,8 @@ class Model:
     Parameters
     ----------
     network : MLP, Linear or Function
-    prior : priors.Gaussian or priors.Laplace
+    prior : priors.Gaussian, priors.Laplace or priors.Flat, optional
+        By default it is flat for a `Function`, and Gaussian for the others.
     noise : noise.Gaussian, noise.Laplace, noise.StudentT or noise.Heteroscedastic
     outputs : int, optional
         The number of columns of a two-dimensional y. Needed only to simulate one with ``y=None``.
@@ -36,14 +37,19 @@ class Model:
     """
 
     network: Network = field(default_factory=MLP)
-    prior: priors.Prior = field(default_factory=priors.Gaussian)
+    prior: priors.Prior = None  # type: ignore[assignment]
     noise: noises.Noise = field(default_factory=noises.Gaussian)
     outputs: int | None = None
 
     def __post_init__(self) -> None:
         check_instance("network", self.network, Network, "MLP(...), Linear(...) or Function(...)")
+        if self.prior is None:
+            default = priors.Flat if isinstance(self.network, Function) else priors.Gaussian
+            object.__setattr__(self, "prior", default())
         check_instance("prior", self.prior, priors.Prior, "priors.Gaussian(...) or priors.Laplace(...)")
         check_instance("noise", self.noise, noises.Noise, "a noise model such as noise.Gaussian()")
+        if self.prior.is_flat and isinstance(self.network, MLP):
+            raise ValueError("an MLP has no posterior under a flat prior; use priors.Gaussian()")
         if self.outputs is not None:
             check_count("outputs", self.outputs)
 
@@ -76,7 +82,8 @@ class Model:
         if isinstance(noise, noises.Heteroscedastic):
             shape = f"input-dependent {type(noise.base).__name__}"
         grouping = "in one group" if self.prior.groups == "all" else f"by {self.prior.groups}"
-        return f"{text}, {type(self.prior).__name__} prior {grouping}, {shape} noise"
+        prior = "flat prior" if self.prior.is_flat else f"{type(self.prior).__name__} prior {grouping}"
+        return f"{text}, {prior}, {shape} noise"
 
 
 def count_rows(sample_weight: Any, y_ndim: int) -> numpyro.primitives.Messenger:

@@ -1,8 +1,9 @@
 """Regression functions: multilayer perceptrons, linear models and users' own functions."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 import jax
@@ -11,6 +12,7 @@ import numpy as np
 
 from bayesreg.data.options import check_choice, check_count, check_instance
 from bayesreg.data.tables import Array
+from bayesreg.model.snapshots import Snapshot
 
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "tanh": jax.lax.tanh,
@@ -145,8 +147,37 @@ class Linear(FeatureNetwork):
 
 
 @dataclass(frozen=True)
+class Standardizing(FeatureNetwork):
+    """A network for the log of the noise's scale that takes raw inputs, and answers in raw units."""
+
+    network: FeatureNetwork
+    x_mean: tuple[float, ...]
+    x_gain: tuple[float, ...]
+    y_scale: tuple[float, ...]
+    intercept: ClassVar[bool] = True  # type: ignore[misc]
+
+    @property
+    def unit(self) -> Array:
+        return np.array(self.y_scale)[:, None]
+
+    def blocks(self, inputs: int, outputs: int) -> tuple[Block, ...]:
+        return self.network.blocks(inputs, outputs)
+
+    def inputs(self, X: Any) -> Any:
+        return (X - np.array(self.x_mean)) * np.array(self.x_gain)
+
+    def features(self, blocks: Sequence[jax.Array], X: jax.Array) -> list[jax.Array]:
+        return self.network.features(blocks, self.inputs(X))
+
+    def apply(self, blocks: Sequence[jax.Array], X: jax.Array) -> jax.Array:
+        return super().apply(blocks, X) + np.log(self.unit)
+
+
+@dataclass(frozen=True)
 class Function(Network):
     """Any differentiable JAX function of a pytree of parameters. It gets the data unscaled.
+
+    In a `Model` its parameters have a flat prior unless you give another.
 
     Parameters
     ----------
@@ -182,6 +213,10 @@ class Function(Network):
 
     def blocks(self, inputs: int, outputs: int) -> tuple[Block, ...]:
         return self._blocks
+
+    def snapshot(self) -> "Function":
+        """With `f` and `init` as they are now, whatever becomes of them and of the globals that `f` reads."""
+        return replace(self, f=Snapshot(self.f), init=jax.tree.map(copy.copy, self.init))
 
     def pytree(self, blocks: Sequence[Any]) -> Any:
         return jax.tree.unflatten(self._tree, blocks)

@@ -1,8 +1,8 @@
 """Noise models. Each output has its own noise level; beta is one over the squared scale."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ __all__ = ["Gaussian", "Heteroscedastic", "Laplace", "Noise", "StudentT"]
 MIN_DF = 2.5
 EXCESS_DF_PRIOR = Gamma(2.0, 0.1)
 _VAGUE = NonInformative(1e-20, 1e20)
+_UNIT_STEP = 1e4
 
 
 class Noise(ABC):
@@ -38,6 +39,11 @@ class Noise(ABC):
     @property
     def learns_df(self) -> bool:
         return self.family is families.STUDENT and self.fixed_df is None
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether it has one level, about which nothing was said."""
+        return False
 
     @abstractmethod
     def scale_sites(self, X: jax.Array, outputs: int) -> jax.Array:
@@ -62,7 +68,8 @@ class ConstantNoise(Noise):
     std : float or sequence of float, optional
         The noise's standard deviation in y's units, if it is known; one number, or one for each output.
     hyperprior : optional
-        The prior on beta, for standardised y. The default is 1/beta between 1e-20 and 1e20.
+        The prior on beta, for standardised y. The default is 1/beta, for noise from about
+        1e-10 to 1e10 times the standard deviation of y.
     """
 
     std: Any = None
@@ -75,6 +82,16 @@ class ConstantNoise(Noise):
             object.__setattr__(self, "std", as_positive("std", self.std))
         if self.hyperprior is not None:
             object.__setattr__(self, "hyperprior", as_hyperprior(self.hyperprior))
+
+    @property
+    def is_vague(self) -> bool:
+        return self.std is None and self.hyperprior is None
+
+    def for_deviations(self, y_std: Array) -> Self:
+        """With the default bounds around a y of this size, in coarse steps that share compiled code."""
+        unit = _UNIT_STEP ** np.round(np.log(y_std) / np.log(_UNIT_STEP))
+        bounds = NonInformative(float(_VAGUE.low / unit.max() ** 2), float(_VAGUE.high / unit.min() ** 2))
+        return self if bounds == _VAGUE else replace(self, hyperprior=bounds)
 
     def hyperprior_for(self, y_scale: Array) -> Hyperprior:
         """The prior on beta when y has been divided by `y_scale`."""

@@ -13,10 +13,10 @@ import numpyro.distributions as dist
 from bayesreg.data.options import check_choice, check_positive
 from bayesreg.data.tables import Array
 from bayesreg.model.groups import GROUPINGS, Groups, group_weights
-from bayesreg.model.hyperpriors import Gamma, Hyperprior, NonInformative, as_hyperprior
+from bayesreg.model.hyperpriors import Gamma, Hyperprior, NonInformative, Zero, as_hyperprior
 from bayesreg.model.layout import Layout
 
-__all__ = ["Gamma", "Gaussian", "Laplace", "NonInformative", "Prior"]
+__all__ = ["Flat", "Gamma", "Gaussian", "Laplace", "NonInformative", "Prior"]
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,11 @@ class Prior(ABC):
     def is_sparse(self) -> bool:
         return self.power == 1
 
-    def smooth(self) -> "Gaussian":
+    @property
+    def is_flat(self) -> bool:
+        return False
+
+    def smooth(self) -> "Prior":
         """The Gaussian prior with the same groups and the default hyperprior, for finding a start."""
         return Gaussian(self.groups, None, self.intercept_std, self.firmness)
 
@@ -80,6 +84,9 @@ class Prior(ABC):
         self.hyperprior.check_size(len(groups), "weight groups")
         return self.hyperprior
 
+    def intercept_distribution(self, count: int) -> dist.Distribution:
+        return dist.Normal(0.0, self.intercept_std).expand((count,))
+
     def sites(self, layout: Layout, prefix: str = "") -> jax.Array:
         """Sample the precisions and weights, and return the flat weight vector."""
         groups = self.partition(layout)
@@ -87,7 +94,7 @@ class Prior(ABC):
         weights = numpyro.sample(f"{prefix}weights", self.distribution(precision[groups.index]).to_event(1))
         if not layout.intercepts:
             return weights
-        wide = dist.Normal(0.0, self.intercept_std).expand((layout.intercepts,)).to_event(1)
+        wide = self.intercept_distribution(layout.intercepts).to_event(1)
         return jnp.concatenate([weights, numpyro.sample(f"{prefix}intercept", wide)])
 
 
@@ -102,6 +109,48 @@ class Gaussian(Prior):
 
     def precision_for(self, std: Array) -> Array:
         return std**-2.0
+
+
+@dataclass(frozen=True)
+class Flat(Prior):
+    """No preference among the values of the parameters, as in least squares: the default for a `Function`.
+
+    It suits a `Function` or `Linear` model with fewer parameters than rows. `groups` matters only to
+    `Regularized`, whose `strength` is zero under this prior unless you give one.
+    """
+
+    power: ClassVar[int] = 2
+
+    def __post_init__(self) -> None:
+        if self.hyperprior is not None:
+            raise ValueError("a flat prior has no precision, so it takes no hyperprior")
+        super().__post_init__()
+
+    @property
+    def is_flat(self) -> bool:
+        return True
+
+    def smooth(self) -> Prior:
+        return self
+
+    def distribution(self, precision: jax.Array) -> dist.Distribution:
+        return _Everywhere(dist.constraints.real, precision.shape, ())
+
+    def intercept_distribution(self, count: int) -> dist.Distribution:
+        return self.distribution(jnp.zeros(count))
+
+    def precision_for(self, std: Array) -> Array:
+        return np.zeros(np.shape(std))
+
+    def hyperprior_for(self, layout: Layout) -> Hyperprior:
+        return Zero()
+
+
+class _Everywhere(dist.ImproperUniform):
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
+        raise NotImplementedError(
+            "nothing can be drawn from a flat prior; give the Model priors.Gaussian(...)"
+        )
 
 
 @dataclass(frozen=True)

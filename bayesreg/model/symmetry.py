@@ -14,7 +14,7 @@ _SAME = 0.02
 def log_symmetry(layout: Layout, weights: Array) -> float:
     """ln(2**H H!) for each layer, less the swaps and sign changes of dead or duplicate units."""
     network = layout.network
-    if not isinstance(network, MLP):
+    if type(network) is not MLP:
         return 0.0
     blocks, total = layout.unpack(weights), 0.0
     flips = network.activation in _ODD_ACTIVATIONS

@@ -61,7 +61,7 @@ class LevenbergMarquardt:
         if self.typical is not None:
             return np.mean(curvature * self.typical**2) / self.typical**2
         self._greatest = np.maximum(self._greatest, curvature)
-        return np.maximum(self._greatest, 1e-30 * curvature.max())
+        return np.where(self._greatest > 0, self._greatest, 1.0)  # a weight with no effect takes no step
 
     def step(self, loss: Loss, penalty: Penalty, point: Point, expansion: Expansion) -> tuple[Point, float]:
         """A better point and the fall in cost, which is zero when rounding leaves nothing to gain."""

@@ -1,7 +1,7 @@
 """Fits as JSON and arrays. Reading builds only the classes that are listed here, and runs no stored code.
 
-The names of these classes and of their fields are the file format. To change one, raise `storage.FORMAT`
-and migrate the older files.
+The names of these classes and of their fields are the file format. To change one, raise `storage.FORMAT`.
+A field that an older file lacks takes its default, which must therefore give the older behaviour.
 """
 
 import dataclasses
@@ -20,6 +20,7 @@ from bayesreg.data.tables import Array
 from bayesreg.model.families import FAMILIES, Family
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function
+from bayesreg.model.snapshots import Snapshot
 
 # By module, which is imported only if a file needs it. A name in a file does not say where its class lives.
 _CLASSES = {
@@ -33,9 +34,9 @@ _CLASSES = {
     "model.hyperpriors": "Fixed Gamma NonInformative Quadrature",
     "model.layout": "Layout",
     "model.model": "Model",
-    "model.networks": "Linear MLP",
+    "model.networks": "Linear MLP Standardizing",
     "model.noise": "noise.Gaussian noise.Laplace Heteroscedastic StudentT",
-    "model.priors": "priors.Gaussian priors.Laplace",
+    "model.priors": "Flat priors.Gaussian priors.Laplace",
     "optimize.optimizers": "BFGS ConjugateGradient GaussNewton LBFGS LevenbergMarquardt Newton "
     "SteepestDescent StochasticGradient",
     "posterior.diagnostics": "Diagnostics",
@@ -116,7 +117,7 @@ class Writer:
             return {"family": value.__reduce__()}
         if isinstance(value, os.PathLike):
             return os.fspath(value)
-        if isinstance(value, Function):
+        if type(value) is Function:
             leaves, is_plain = jax.tree.leaves(value.init), _is_plain(value.init)
             return {
                 "function": self.write(value.f),
@@ -125,7 +126,7 @@ class Writer:
             }
         if isinstance(value, dist.Distribution):
             return self._distribution(value)
-        if callable(value):
+        if callable(value) and not isinstance(value, Model):
             self.has_user_code = True
             return {"user": getattr(value, "__name__", type(value).__name__)}
         return self._pandas(value)
@@ -181,7 +182,7 @@ class Reader:
 
     def __init__(self, objects: list[Any], arrays: Mapping[str, Array], supplied: Any) -> None:
         self._arrays, self._built = arrays, list[Any]()
-        self._supplied = supplied.network if isinstance(supplied, Model) else supplied
+        self._supplied: Any = supplied.network if isinstance(supplied, Model) else supplied
         for entry in objects:  # each comes after those that it holds
             module, name = _PLACES[entry["class"]]
             fields = {key: self.read(item) for key, item in entry["fields"].items()}
@@ -212,7 +213,7 @@ class Reader:
             case {"user": name}:
                 if self._supplied is None:
                     raise NeedsUserCode(f"needs your function {name!r}; call load(path, function={name})")
-                return getattr(self._supplied, "f", self._supplied)
+                return Snapshot(self._supplied.f if isinstance(self._supplied, Function) else self._supplied)
             case {"function": f, "init": init, "plain": is_plain}:
                 return self._function(self.read(f), self.read(init), is_plain)
             case {"distribution": name, "arguments": arguments} if name[0].isupper():

@@ -8,18 +8,21 @@ from typing import Any, Self
 import numpy as np
 
 from bayesreg.data.tables import Array
-from bayesreg.model.families import Family
+from bayesreg.model.families import NORMAL, STUDENT, Family
+from bayesreg.posterior import unknown_level
 
 
 class Components(ABC):
     """Arrays are, or broadcast to, (components, outputs, rows); `weight` is (components,).
 
-    The methods take y for the rows numbered `at`, as (outputs, rows).
+    `function_variance` is at the estimated noise level, which has `level_df` degrees of freedom; see
+    `unknown_level`. The methods take y for the rows numbered `at`, as (outputs, rows).
     """
 
     weight: Array
     mean: Array
     function_variance: Array | None
+    level_df: float | None = None
 
     def weighted(self, share: float) -> Self:
         other = copy.copy(self)
@@ -51,10 +54,13 @@ class NoisyComponents(Components):
     family: Family
     scale: Array
     df: Array | None
+    level_df: float | None = None
 
     @property
     def noise_variance(self) -> Array:
-        variance = self.scale**2 * self.family.variance(self.df)
+        variance = (
+            self.scale**2 * self.family.variance(self.df) * unknown_level.variance_factor(self.level_df)
+        )
         return np.broadcast_to(variance, (len(self.weight), *variance.shape[1:]))
 
     def _unit(self, y: Array, at: Any) -> tuple[Array, Array | None, Array]:
@@ -64,14 +70,30 @@ class NoisyComponents(Components):
 
     def log_density(self, y: Array, at: Any = slice(None)) -> Array:
         z, blur, scale = self._unit(y, at)
-        unit = (
-            self.family.log_pdf(z, self.df) if blur is None else self.family.blurred_log_pdf(z, blur, self.df)
-        )
+        if blur is None:
+            unit = self.family.log_pdf(z, self.df)
+        elif self.level_df is None:
+            unit = self.family.blurred_log_pdf(z, blur, self.df)
+        elif self.family is NORMAL:
+            unit = STUDENT.log_pdf(z / np.sqrt(1 + blur), self.level_df) - np.log1p(blur) / 2
+        else:
+            terms = [
+                self.family.blurred_log_pdf(z / factor, blur, self.df) + np.log(weight / factor)
+                for factor, weight in unknown_level.quadrature(self.level_df)
+            ]
+            unit = np.logaddexp.reduce(terms)
         return unit - np.log(scale)
 
     def cdf(self, y: Array, at: Any = slice(None)) -> Array:
         z, blur, _ = self._unit(y, at)
-        return self.family.cdf(z, self.df) if blur is None else self.family.blurred_cdf(z, blur, self.df)
+        if blur is None:
+            return self.family.cdf(z, self.df)
+        if self.level_df is None:
+            return self.family.blurred_cdf(z, blur, self.df)
+        if self.family is NORMAL:
+            return STUDENT.cdf(z / np.sqrt(1 + blur), self.level_df)
+        nodes = unknown_level.quadrature(self.level_df)
+        return np.sum([w * self.family.blurred_cdf(z / factor, blur, self.df) for factor, w in nodes], axis=0)
 
     def simulate(self, rng: np.random.Generator) -> Array:
         return self.mean + self.scale * self.family.simulate(rng, self.mean.shape, self.df)

@@ -44,16 +44,17 @@ def to_datatree(
         "posterior": {**draws.variables, "f": data.shaped_like_y(draws.function(data.X))},
         "posterior_predictive": {"y": data.shaped_like_y(simulated)},
         "observed_data": {"y": data.shaped_like_y(data.y)},
-        "constant_data": {"X": data.X, "sample_weight": data.row_weights},
+        "constant_data": {"X": data.X, "sample_weight": data.counts}
+        | ({} if data.groups is None else {"row_group": data.groups}),
         **({"sample_stats": dict(sample_stats)} if sample_stats else {}),
     }
-    dims = {"f": like_y, "y": like_y, "X": ["row", "input"], "sample_weight": ["row"]}
+    dims = {"f": like_y, "y": like_y, "X": ["row", "input"], "sample_weight": ["row"], "row_group": ["row"]}
     coords = {"input": list(data.input_names), "output": list(data.output_names)}
     if groups is not None:
         dims |= _SITE_DIMENSIONS
         coords["group"] = list(groups)
     tree = from_dict(contents, dims=dims, coords=coords)
     # A row is left out whole, so the log-likelihood has no output dimension even where y has.
-    pointwise = {"log_likelihood": {"y": draws.log_likelihood(data.X, data.y, data.row_weights)}}
+    pointwise = {"log_likelihood": {"y": draws.log_likelihood(data.X, data.y, data.counts)}}
     tree["log_likelihood"] = from_dict(pointwise, dims={"y": ["row"]})["log_likelihood"]
     return tree

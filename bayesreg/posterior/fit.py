@@ -10,12 +10,13 @@ import pandas as pd
 
 from bayesreg.data.atomic import replacing
 from bayesreg.data.dataset import Dataset
-from bayesreg.data.options import check_count
+from bayesreg.data.labels import labels_of
+from bayesreg.data.options import check_count, check_probability
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import Function
-from bayesreg.posterior import portable, relevance, storage
+from bayesreg.posterior import parameters, portable, relevance, storage
 from bayesreg.posterior.base import Draws, OverUnknowns, Posterior, Predictor
 from bayesreg.posterior.devices import OnDevice
 from bayesreg.posterior.diagnostics import Diagnostics
@@ -66,6 +67,10 @@ class Fit:
         The weights that pruning has fixed at zero.
     held_out : ndarray of int, or None
         The rows that early stopping set aside.
+    outliers : ndarray of int, or None
+        The positions of the rows that a committee set aside.
+    held_out_density : ndarray, or None
+        A committee's log density for each training row while it was held out; NaN if it never was.
     devices : tuple of str
         Where it was fitted, such as "gpu:0". It predicts on the first, or on the CPU where that is absent.
     """
@@ -96,6 +101,8 @@ class Fit:
     notes: tuple[str, ...] = ()
     pinned: Array | None = None
     held_out: Array | None = None
+    outliers: Array | None = None
+    held_out_density: Array | None = None
     devices: tuple[str, ...] = ("cpu:0",)
 
     def __repr__(self) -> str:
@@ -125,7 +132,7 @@ class Fit:
         posterior: Predictor = OnDevice(self.posterior, self.devices)
         if np.isnan(inputs).any():
             posterior = OverUnknowns(posterior, self.data)
-        return Prediction(posterior, self.data, inputs, self._is_outside)
+        return Prediction(posterior, self.data, inputs, self._is_outside, labels_of(X))
 
     def _is_outside(self, X: Array) -> Array:
         return self.support.is_outside(np.nan_to_num(X)) | np.isnan(X).any(axis=1)
@@ -166,6 +173,19 @@ class Fit:
         For "pump.py" they are in "pump.arrays.npz". Its `predict(X)` gives the mean and the deviations.
         """
         portable.write(self, path)
+
+    def parameters(self, probability: float = 0.9) -> pd.DataFrame:
+        """A `Function`'s parameters by name: `mean`, `std`, and the interval from `lower` to `upper`.
+
+        These allow for the noise level being estimated. `standard_error`, from the optimising backends, does
+        not: it is what least-squares programs report.
+        """
+        check_probability("probability", probability)
+        return parameters.table(self, probability)
+
+    def parameter_correlations(self) -> pd.DataFrame:
+        """The posterior correlations between a `Function`'s parameters."""
+        return parameters.correlations(self)
 
     def relevance(self) -> pd.DataFrame:
         """How much each input matters, and how far the members or chains agree; most relevant first."""

@@ -14,6 +14,7 @@ from bayesreg.model.families import Family
 from bayesreg.model.layout import Layout
 from bayesreg.posterior.base import Draws, Posterior
 from bayesreg.posterior.components import NoisyComponents
+from bayesreg.posterior.unknown_level import random_factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,10 @@ class NoiseField:
 @dataclass(frozen=True, eq=False)
 class GaussianPosterior(Posterior):
     """Everything is on the scaled data. `df` is (outputs, 1), as is `calibration`, which
-    multiplies the deviations of both the function and the noise."""
+    multiplies the deviations of both the function and the noise.
+
+    The noise level is integrated out, with `level_df` degrees of freedom, unless that is None.
+    """
 
     scaling: Scaling
     network: LinearizedNetwork
@@ -63,43 +67,46 @@ class GaussianPosterior(Posterior):
     df: Array | None
     noise_field: NoiseField | None
     calibration: Array | float = 1.0
+    level_df: float | None = None
 
     @property
     def size(self) -> int:
         return 1
 
-    def _in_user_units(self, inputs: Array, mean: Array, variance: Array | None) -> NoisyComponents:
+    def _in_user_units(
+        self, inputs: Array, mean: Array, variance: Array | None, factor: Any
+    ) -> NoisyComponents:
         scale = self.noise_field.scale(inputs) if self.noise_field else self.noise_precision[:, None] ** -0.5
         unit = self.scaling.y_scale[:, None]
         return NoisyComponents(
             weight=np.full(len(mean), 1 / len(mean)),
             mean=mean * unit + self.scaling.y_mean[:, None],
-            function_variance=None if variance is None else variance * (unit * self.calibration) ** 2,
+            function_variance=None if variance is None else variance * (unit * factor) ** 2,
             family=self.family,
-            scale=(scale * unit * self.calibration)[None],
+            scale=(scale * unit)[None] * factor,
             df=self.df,
+            level_df=None if variance is None else self.level_df,
         )
 
     def components(self, X: Array) -> list[NoisyComponents]:
         inputs = self.scaling.inputs(X)
         mean, variance = self.network.moments(inputs)
-        return [self._in_user_units(inputs, mean[None], variance[None])]
+        return [self._in_user_units(inputs, mean[None], variance[None], self.calibration)]
 
     def draws(self, shape: tuple[int, int], rng: np.random.Generator) -> Draws:
-        layout = self.network.layout
-        moves = rng.standard_normal((shape[0] * shape[1], layout.size)) @ self.network.root
+        layout, count = self.network.layout, shape[0] * shape[1]
+        moves = rng.standard_normal((count, layout.size)) @ self.network.root
+        factor = self.calibration * random_factors(self.level_df, (count, layout.outputs, 1), rng)
 
         def components(X: Array) -> list[NoisyComponents]:
             inputs = self.scaling.inputs(X)
-            return [self._in_user_units(inputs, self.network.moved(inputs, moves, self.calibration), None)]
+            return [self._in_user_units(inputs, self.network.moved(inputs, moves, factor), None, factor)]
 
-        constants = {
-            "weight_precision": self.weight_precision,
-            "noise_precision": self.noise_precision / np.ravel(self.calibration) ** 2,
-        }
+        constants = {"weight_precision": self.weight_precision}
         if self.df is not None:
             constants["noise_df"] = self.df[:, 0]
-        variables = layout.sites((self.network.weights + moves).reshape(*shape, -1))
+        variables = layout.sites((self.network.weights + factor.mean(axis=1) * moves).reshape(*shape, -1))
+        variables["noise_precision"] = (self.noise_precision / factor[..., 0] ** 2).reshape(*shape, -1)
         variables |= {name: np.tile(value, (*shape, 1)) for name, value in constants.items()}
         return Draws(shape, variables, components)
 

@@ -14,18 +14,21 @@ from bayesreg.data.encoding import Column
 from bayesreg.data.numbers import MISSING
 from bayesreg.data.tables import Array
 from bayesreg.model.layout import Layout
-from bayesreg.model.networks import MLP, Function
+from bayesreg.model.networks import MLP
 from bayesreg.model.noise import Heteroscedastic
 from bayesreg.posterior.gaussian import GaussianPosterior, LinearizedNetwork, Mixture
-from bayesreg.posterior.sampled import NetworkDraws
+from bayesreg.posterior.sampled import NetworkDraws, ProgramDraws
+from bayesreg.posterior.unknown_level import variance_factor
 
 if TYPE_CHECKING:
     from bayesreg.posterior.fit import Fit
 
 
 def write(fit: "Fit", path: Any) -> None:
-    if fit.layout is None or isinstance(fit.layout.network, Function):
-        raise ValueError("a model with your own function needs JAX, so it has no NumPy export; use save")
+    if fit.layout is None or not fit.layout.is_stock or isinstance(fit.posterior, ProgramDraws):
+        raise ValueError(
+            "a model with your own function or part needs JAX, so it has no NumPy export; use save"
+        )
     if Path(path).suffix != ".py":
         raise ValueError(f'the export is a Python module, so its name must end in ".py", unlike {path}')
     posterior, data = fit.posterior, fit.data
@@ -80,7 +83,7 @@ def _gaussian(member: GaussianPosterior, share: float) -> dict[str, Any]:
         "noise_variance": unit if varying else unit / member.noise_precision,
         "log_scale": varying and linearised(varying.network),
         "bounds": varying and (varying.low[:, 0], varying.high[:, 0]),
-        "calibration": np.ravel(member.calibration),
+        "calibration": np.ravel(member.calibration) * np.sqrt(variance_factor(member.level_df)),
     }
 
 

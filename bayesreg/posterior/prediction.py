@@ -9,11 +9,13 @@ from scipy import special
 from scipy.optimize import elementwise
 
 from bayesreg.data.dataset import Dataset
+from bayesreg.data.labels import check_same_order, labels_of
 from bayesreg.data.options import check_probability
 from bayesreg.data.tables import Array
 from bayesreg.model.families import NORMAL
 from bayesreg.posterior.base import Predictor, row_blocks
 from bayesreg.posterior.components import Components, NoisyComponents
+from bayesreg.posterior.unknown_level import variance_factor
 
 _SMALL_BLOCK = 2**16
 
@@ -34,8 +36,14 @@ class Prediction:
     """
 
     def __init__(
-        self, posterior: Predictor, data: Dataset, X: Array, is_outside: Callable[[Array], Array]
+        self,
+        posterior: Predictor,
+        data: Dataset,
+        X: Array,
+        is_outside: Callable[[Array], Array],
+        labels: Any = None,
     ) -> None:
+        self._labels = labels
         self._posterior, self._data, self._X, self._is_outside = posterior, data, X, is_outside
         self._terms = posterior.size * data.y.shape[1]
         self._blocks = row_blocks(len(X), self._terms)
@@ -58,13 +66,13 @@ class Prediction:
 
     def log_density(self, y: Any) -> Array:
         """The log predictive density of each row of `y`, joint over the outputs: shape (rows,)."""
-        targets = self._data.new_targets(y, len(self._X)).T
+        targets = self._targets(y)
         pieces = [mixture_log_density(parts, targets[:, rows], at) for parts, at, rows in self._each_piece()]
         return np.concatenate(pieces)
 
     def cdf(self, y: Any) -> Array:
         """The probability of an observation below `y`. It is uniform if the error bars are calibrated."""
-        targets = self._data.new_targets(y, len(self._X)).T
+        targets = self._targets(y)
         pieces = [mixture_cdf(parts, targets[:, rows], at) for parts, at, rows in self._each_piece()]
         return self._shaped(np.concatenate(pieces, axis=-1))
 
@@ -83,6 +91,10 @@ class Prediction:
         """The central interval that holds a new observation with this probability."""
         check_probability("probability", probability)
         return self.quantile((1 - probability) / 2), self.quantile((1 + probability) / 2)
+
+    def _targets(self, y: Any) -> Array:
+        check_same_order(X=self._labels, y=labels_of(y))
+        return self._data.new_targets(y, len(self._X)).T
 
     def _shaped(self, values: Array) -> Array:
         return self._data.shaped_like_y(values.T).copy()
@@ -120,7 +132,7 @@ def _moments(parts: Sequence[Components]) -> Array:
     for part in parts:
         function += _average(part, (part.mean - mean) ** 2)
         if part.function_variance is not None:
-            function += _average(part, part.function_variance)
+            function += _average(part, part.function_variance) * variance_factor(part.level_df)
         noise += _average(part, part.noise_variance)
     return np.stack([mean, function, noise])
 
@@ -129,7 +141,11 @@ def _quantile(parts: Sequence[Components], at: Array, probability: float, mean: 
     normal = float(special.ndtri(probability))
     only = parts[0]
     if len(parts) == len(only.weight) == 1 and isinstance(only, NoisyComponents) and only.family is NORMAL:
-        return mean + normal * std
+        if only.level_df is None:
+            return mean + normal * std
+        return (
+            mean + special.stdtrit(only.level_df, probability) * std / variance_factor(only.level_df) ** 0.5
+        )
     unit = np.where(np.isfinite(std), std, 1.0)
 
     def excess(z: Array, output: Array, row: Array) -> Array:

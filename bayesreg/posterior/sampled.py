@@ -76,13 +76,19 @@ class NetworkDraws(SampledPosterior):
 
 @dataclass(frozen=True, eq=False)
 class ProgramDraws(SampledPosterior):
-    """`latent` names the sites that were sampled; the others are recomputed for each X."""
+    """`latent` names the sites that were sampled; the others are recomputed for each X.
+
+    With a `scaling`, the program is of the scaled data.
+    """
 
     program: Callable[..., Any]
     latent: tuple[str, ...]
     data: Dataset
+    scaling: Scaling | None = None
 
     def components(self, X: Array) -> list[Components]:
+        if self.scaling is not None:
+            return [_Unscaled(_ProgramComponents(self, self.scaling.inputs(X)), self.scaling)]
         return [_ProgramComponents(self, X[:, 0] if self.data.inputs.is_vector else X)]
 
 
@@ -111,6 +117,26 @@ def _query(program: Callable[..., Any], what: str, sites: Any, keys: jax.Array, 
 
     result = jax.lax.map(one, (sites, keys))
     return result.reshape(len(keys), len(X), -1).swapaxes(1, 2)
+
+
+class _Unscaled(Components):
+    def __init__(self, scaled: Components, scaling: Scaling) -> None:
+        self._scaled, self._centre, self._unit = scaled, scaling.y_mean[:, None], scaling.y_scale[:, None]
+        self.weight, self.function_variance = scaled.weight, None
+        self.mean = scaled.mean * self._unit + self._centre
+
+    @property
+    def noise_variance(self) -> Array:
+        return self._scaled.noise_variance * self._unit**2
+
+    def log_density(self, y: Array, at: Any = slice(None)) -> Array:
+        return self._scaled.log_density((y - self._centre) / self._unit, at) - np.log(self._unit)
+
+    def cdf(self, y: Array, at: Any = slice(None)) -> Array:
+        return self._scaled.cdf((y - self._centre) / self._unit, at)
+
+    def simulate(self, rng: np.random.Generator) -> Array:
+        return self._scaled.simulate(rng) * self._unit + self._centre
 
 
 class _ProgramComponents(Components):

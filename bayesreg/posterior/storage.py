@@ -11,7 +11,7 @@ from bayesreg.data.atomic import replacing
 from bayesreg.data.tables import Array, encoded
 from bayesreg.posterior.codec import NeedsUserCode, Reader, Writer
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = "bayesreg.json"
 
 

@@ -7,12 +7,12 @@ import pandas as pd
 
 from bayesreg.data.tables import encoded
 from bayesreg.model.model import Model
-from bayesreg.model.networks import MLP
+from bayesreg.model.networks import MLP, Function
 
 if TYPE_CHECKING:
     from bayesreg.posterior.fit import Fit
 
-_CROWDED = 0.85
+_CROWDED, _ROWS_A_WEIGHT = 0.85, 10
 
 
 class Summary(str):
@@ -38,6 +38,13 @@ def summarize(fit: "Fit") -> Summary:
         "converged": f"{'yes' if fit.converged else 'NO'}: {fit.stop_reason}",
         "noise deviation": ", ".join(f"{value:.4g}" for value in np.atleast_1d(np.median(noise, axis=0))),
     }
+    if fit.data.groups is not None:
+        facts["data"] += f", in {len(np.unique(fit.data.groups))} groups"
+    if fit.data.discount is not None:
+        worth = f"they count as {fit.data.row_weights.sum():.0f} independent rows"
+        facts["within a group"] = (
+            f"the rows' errors have a correlation of {fit.data.correlation:.2f}, so {worth}"
+        )
     if fit.log_evidence is not None:
         facts["log evidence"] = f"{fit.log_evidence:.2f}"
     if fit.effective_parameters is not None and fit.layout is not None:
@@ -46,7 +53,11 @@ def summarize(fit: "Fit") -> Summary:
     sections = ["\n".join(f"{name:<21} {text}" for name, text in facts.items())]
     if fit.members:
         sections.append(_text(_members(fit)))
-    if fit.weight_precision is not None and not fit.is_committee:
+    if fit.layout is not None and isinstance(fit.layout.network, Function):
+        sections.append(
+            _text(fit.parameters().dropna(axis=1).rename(columns={"lower": "5%", "upper": "95%"}))
+        )
+    if fit.weight_precision is not None and any(fit.weight_precision.values()) and not fit.is_committee:
         groups = {
             "alpha": fit.weight_precision,
             "xi": fit.strength,
@@ -93,6 +104,10 @@ def _size_advice(fit: "Fit") -> list[str]:
     if fit.layout is None or fit.effective_parameters is None or not isinstance(fit.layout.network, MLP):
         return []
     if fit.is_committee or fit.pinned is not None or fit.effective_parameters < _CROWDED * fit.layout.size:
+        return []
+    # Weights that fit the noise count as determined too, and there are then few rows to each.
+    has_rows = fit.data.row_weights.sum() * fit.layout.outputs >= _ROWS_A_WEIGHT * fit.layout.size
+    if not (has_rows and fit.converged) or "overfits" in fit.stop_reason:
         return []
     return [
         f"The data determine {fit.effective_parameters:.0f} of the {fit.layout.size} weights, "

@@ -26,7 +26,7 @@ from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
 from bayesreg.posterior.fit import Fit
 
-_LEAST_MU = 1e-20
+_LEAST_MU, _MIN_GRAD = 1e-20, 1e-7
 _TINY = 1e-280
 Record = list[dict[str, float]]
 
@@ -39,6 +39,7 @@ class _ForeseeHagan(Method):
     mu_dec: float = 0.1
     mu_inc: float = 10.0
     mu_max: float = 1e10
+    notices_replicates: ClassVar[bool] = False
     # brnn has no output bias, adds mu to twice the curvature, and counts gamma at the weights before a step.
     _is_brnn: ClassVar[bool] = False
 
@@ -59,9 +60,13 @@ class _ForeseeHagan(Method):
 
     def check(self, problem: Problem) -> None:
         model = problem.model
-        if not isinstance(model.network, MLP) or model.prior.is_sparse or model.noise != noise.Gaussian():
+        is_plain = (
+            model.prior in (priors.Gaussian(), priors.Gaussian("all")) and model.noise == noise.Gaussian()
+        )
+        if type(model.network) is not MLP or not is_plain:
             raise ValueError(
-                f"{type(self).__name__} fits an MLP with a Gaussian prior and noise; leave out model"
+                f"{type(self).__name__} fits an MLP with a Gaussian prior and noise, and with one alpha "
+                "that has no hyperprior; leave out model"
             )
 
     @abstractmethod
@@ -102,10 +107,10 @@ class _ForeseeHagan(Method):
         objective = beta * data_sum + alpha * weight_sum
         curvature, pull = rows.normal_equations(weights, counts, errors)
         while True:
-            gradient = 2 * float(np.linalg.norm(pull)) / problem.count
-            state = {"gamma": gamma, "alpha": alpha, "beta": beta, "mu": mu, "gradient": gradient}
+            state = {"gamma": gamma, "alpha": alpha, "beta": beta, "mu": mu}
+            state |= _in_users_units(problem, weights, errors, pull)
             record.append({"epoch": len(record), "E_D": data_sum, "E_W": weight_sum, "F": objective} | state)
-            if reason := self._common_reason(record, problem.count, run):
+            if reason := self._common_reason(record, run):
                 return weights, record, reason
             objective = beta * data_sum + alpha * weight_sum
             while mu <= self.mu_max:
@@ -127,11 +132,11 @@ class _ForeseeHagan(Method):
             )
             on_epoch()
 
-    def _common_reason(self, record: Record, count: float, run: Run) -> str | None:
-        last = record[-1] | {"performance": record[-1]["E_D"] / count}
+    def _common_reason(self, record: Record, run: Run) -> str | None:
+        last = record[-1]
         if last["mu"] > self.mu_max:
             return f"reached the maximum mu after {last['epoch']} epochs"
-        if reason := self._reason_to_stop([*record[-4:-1], last]):
+        if reason := self._reason_to_stop(record[-4:]):
             return f"{reason} after {last['epoch']} epochs"
         if last["epoch"] >= self.epochs:
             return f"reached the most epochs, {self.epochs}"
@@ -153,26 +158,48 @@ class _ForeseeHagan(Method):
         return weights
 
 
+def _in_users_units(problem: Problem, weights: Array, errors: Array, pull: Array) -> dict[str, float]:
+    """The mean squared error and the size of its gradient; and the latter for the scaled y too."""
+    squared_unit, counts = problem.scaling.y_scale[:, None] ** 2, problem.data.row_weights
+    is_single = len(squared_unit) == 1
+    slope = (
+        pull * squared_unit[0]
+        if is_single
+        else problem.rows.gradient(weights, squared_unit * counts * errors)
+    )
+    return {
+        "performance": float(np.sum(squared_unit * errors**2 @ counts)) / problem.count,
+        "gradient": 2 * float(np.linalg.norm(slope)) / problem.count,
+        "scaled_gradient": 2 * float(np.linalg.norm(pull)) / problem.count,
+    }
+
+
 @dataclass(frozen=True)
 class TrainBR(_ForeseeHagan):
     """MATLAB's `trainbr` on a `fitnet`: tanh units, X and y mapped to [-1, 1], one alpha for every weight.
 
-    It stops at `epochs`, at `mu_max`, when the scaled mean squared error reaches `goal`, or when that
-    error's gradient falls to `min_grad`. The parameters have `trainParam`'s names and defaults.
+    It stops at `epochs`, at `mu_max`, when the mean squared error in y's units reaches `goal`, or when that
+    error's gradient falls to `min_grad`. The parameters have `trainParam`'s names and defaults. Unless you
+    give `min_grad`, the gradient for the scaled y must fall to 1e-7 too, or a y in small units would stop
+    at once.
     """
 
     goal: float = 0.0
-    min_grad: float = 1e-7
+    min_grad: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_positive("goal", self.goal, allow_zero=True)
-        check_positive("min_grad", self.min_grad, allow_zero=True)
+        if self.min_grad is not None:
+            check_positive("min_grad", self.min_grad, allow_zero=True)
 
     def _reason_to_stop(self, record: Record) -> str | None:
         if record[-1]["performance"] <= self.goal:
             return "met the performance goal"
-        return "reached the minimum gradient" if record[-1]["gradient"] <= self.min_grad else None
+        gradient, least = record[-1]["gradient"], self.min_grad
+        if least is None:
+            gradient, least = max(gradient, record[-1]["scaled_gradient"]), _MIN_GRAD
+        return "reached the minimum gradient" if gradient <= least else None
 
 
 @dataclass(frozen=True)
@@ -205,7 +232,7 @@ class BRNN(_ForeseeHagan):
 def report(fit: Fit) -> pd.Series:
     """What trainbr and brnn report at the end, in their convention and on their scale of [-1, 1].
 
-    `gamma`, `alpha`, `beta`, `E_D`, `E_W`, `performance` (the mean squared error in y's units), `gradient`,
+    `gamma`, `alpha`, `beta`, `E_D`, `E_W`, `performance` and `gradient` (in y's units),
     `mu`, `epochs`, `weights` (their number) and `reason`. `fit.history` has them for every epoch.
     """
     check_instance("fit", fit, Fit, "the result of bayesreg.fit")

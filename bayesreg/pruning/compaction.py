@@ -9,7 +9,7 @@ import numpy as np
 from bayesreg.assess.estimates import Solution
 from bayesreg.data.tables import Array
 from bayesreg.inference.problem import Problem
-from bayesreg.model.networks import ACTIVATIONS, MLP, Function, Network
+from bayesreg.model.networks import ACTIVATIONS, MLP, Network
 
 
 def compacted(solution: Solution) -> Solution:
@@ -17,9 +17,9 @@ def compacted(solution: Solution) -> Solution:
     cost, problem = solution.cost, solution.cost.problem
     network, scaling = problem.model.network, problem.scaling
     blocks = problem.layout.unpack(cost.whole(solution.weights))
-    if isinstance(network, MLP):
+    if type(network) is MLP:
         network = _without_dead_units(network, blocks)
-    if not isinstance(network, Function) and scaling.axes is None:
+    if problem.layout.is_stock and scaling.axes is None:
         readers = [number for number, block in enumerate(problem.layout.blocks) if block.reads_inputs]
         used = _at_least_one(np.vstack([blocks[number] for number in readers]).any(axis=0))
         for number in readers:

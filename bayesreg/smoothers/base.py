@@ -9,7 +9,9 @@ from scipy import optimize
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from bayesreg.data.labels import check_same_order, labels_of
 from bayesreg.data.options import check_count, check_instance, check_positive
+from bayesreg.data.rounding import is_constant
 from bayesreg.data.tables import Array
 from bayesreg.smoothers.sources import Queries, Sources
 
@@ -53,10 +55,11 @@ class Smoother(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         check_instance("standardize", self.standardize, bool, "True or False")
         check_count("scored_rows", self.scored_rows)
         check_positive("trim", self.trim, allow_zero=True)
+        check_same_order(X=labels_of(X), y=labels_of(y))
         X, y = validate_data(self, X, y, dtype=float, multi_output=True, y_numeric=True, ensure_min_samples=2)
         if self.trim and (X.shape[1] > 1 or self.trim >= 0.5):
             raise ValueError(f"trim needs a single input and must be below 0.5; it is {self.trim}")
-        varies = np.ptp(X, axis=0) > 0
+        varies = ~is_constant(X)
         self._y_shape, self._centre, self._gain = y.shape[1:], X.mean(axis=0), varies.astype(float)
         if self.standardize and varies.sum() > 1:
             log_std = np.log(X[:, varies].std(axis=0))

@@ -16,6 +16,7 @@ from bayesreg.model.noise import Heteroscedastic
 from bayesreg.posterior.base import Posterior
 from bayesreg.posterior.gaussian import GaussianPosterior, LinearizedNetwork, Mixture
 from bayesreg.posterior.sampled import NetworkDraws, ProgramDraws, SampledPosterior, run_program
+from bayesreg.posterior.unknown_level import random_factors
 
 jax.tree_util.register_dataclass(Scaling)
 
@@ -62,13 +63,18 @@ class _NetworkStep(NamedTuple):
 class _ProgramStep:
     program: Callable[..., Any] = field(metadata={"static": True})
     sites: dict[str, Any]
+    scaling: Scaling | None
 
     def __call__(self, X: jax.Array, shock: jax.Array | None) -> tuple[jax.Array, Any, jax.Array]:
         # The program draws its own noise, so the shock only seeds it.
         seed = 0 if shock is None else jax.lax.bitcast_convert_type(shock[0, 0], jnp.int64)
-        f, observation, y = run_program(self.program, self.sites, jax.random.key(seed), X)
+        inputs = X if self.scaling is None else self.scaling.inputs(X, jnp)
+        f, observation, y = run_program(self.program, self.sites, jax.random.key(seed), inputs)
         scale = jnp.broadcast_to(jnp.sqrt(observation.variance), f.shape)
         f, scale, y = (part.reshape(len(X), -1).T.astype(float) for part in (f, scale, y))
+        if self.scaling is not None:
+            unit, centre = self.scaling.y_scale[:, None], self.scaling.y_mean[:, None]
+            f, scale, y = f * unit + centre, scale * unit, y * unit + centre
         return (f, None, f) if shock is None else (f, scale, y)
 
 
@@ -132,15 +138,14 @@ def _from_gaussian(
         return _Network(network.layout, weights, np.stack([half, -half], axis=1).reshape(count, -1))
 
     scaling, varying = _repeated(member.scaling, count), member.noise_field
-    network = drawn(member.network, reach and reach * np.mean(member.calibration))
     if reach is None:
-        return _NetworkStep(scaling, network, None)
+        return _NetworkStep(scaling, drawn(member.network, None), None)
+    shape = count // 2, member.network.layout.outputs, 1
+    level = member.calibration * random_factors(member.level_df, shape, rng)
+    network, factor = drawn(member.network, reach * level.mean(axis=1)), np.repeat(level, 2, axis=0)
     if varying is None:
-        scale = member.calibration * member.noise_precision[:, None] ** -0.5
-        return _NetworkStep(scaling, network, _repeated(scale, count))
-    factor, bounds = _repeated(
-        (member.calibration * np.ones_like(varying.low), (varying.low, varying.high)), count
-    )
+        return _NetworkStep(scaling, network, factor * member.noise_precision[:, None] ** -0.5)
+    bounds = _repeated((varying.low, varying.high), count)
     return _NetworkStep(scaling, network, factor, drawn(varying.network, 1.0), bounds)
 
 
@@ -152,7 +157,8 @@ def _from_draws(posterior: SampledPosterior, paths: int, rng: np.random.Generato
     shares = np.full(count, 1 / count), np.zeros(count, int)
     if isinstance(posterior, ProgramDraws):
         latent = {name: sites[name] for name in posterior.latent}
-        return Batch(_ProgramStep(posterior.program, latent), *shares, NORMAL, None)
+        scaling = _repeated(posterior.scaling, count)
+        return Batch(_ProgramStep(posterior.program, latent, scaling), *shares, NORMAL, None)
     assert isinstance(posterior, NetworkDraws)
     layout, noise = posterior.layout, posterior.noise
     factor, log_scale = sites["noise_precision"][..., None] ** -0.5, None

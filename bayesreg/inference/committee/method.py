@@ -3,16 +3,24 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from bayesreg.data.dataset import Dataset
+from bayesreg.data.groups import row_hashes
 from bayesreg.data.options import check_count
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.inference.committee.folds import FIFTHS, held_out_rows, shuffled_for_folds
-from bayesreg.inference.committee.outliers import gross_outliers
-from bayesreg.inference.committee.recipes import Recipe, around_outliers, plan
+from bayesreg.inference.committee.outliers import FarRows, far_rows
+from bayesreg.inference.committee.recipes import Recipe, around_outliers, for_groups, plan
 from bayesreg.inference.committee.stacking import Stack, stack
-from bayesreg.inference.committee.trials import Snapshot, complete, run_trial
+from bayesreg.inference.committee.trials import Snapshot, complete, member_posterior, run_trial
+from bayesreg.inference.dependence import (
+    allowing_for_groups,
+    correlation_in_groups,
+    correlation_in_replicates,
+    pilot_problem,
+)
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.method import curvature_suits_gpu
 from bayesreg.inference.problem import Problem, with_outputs
@@ -21,11 +29,10 @@ from bayesreg.inference.run import Run
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Linear
 from bayesreg.posterior.fit import Fit
-from bayesreg.posterior.gaussian import GaussianPosterior
 
 _MOST_TRIAL_ROWS = 12_000
 _LEAST_SHARE = 0.03
-_TRIALS_SHARE_OF_BUDGET = 0.7
+_SCREEN_SHARE_OF_BUDGET, _TRIALS_SHARE_OF_BUDGET = 0.35, 0.7
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Committee:
     ----------
     folds : int, optional
         How many times each member is tried, from a new start and with other rows held out. Time grows in
-        proportion. The default falls from five to one as the rows grow.
+        proportion. The default falls from five to one as the rows grow. A few groups always get five.
     """
 
     folds: int | None = None
@@ -53,34 +60,45 @@ class Committee:
         return curvature_suits_gpu(rows, weights)
 
     def fit(self, data: Dataset, run: Run) -> Fit:
-        shuffled = shuffled_for_folds(data, run.rng(2**21))
+        shuffled = shuffled_for_folds(replace(data, groups=data.together), run.rng(2**21))
         if len(shuffled.X) < 2 * FIFTHS:
             line = Problem(with_outputs(Model(Linear()), data), data, Scaling.standard(data))
             note = "There are too few rows to choose among models, so this one is linear."
-            return replace(Evidence().fit(line, run), notes=(note,))
+            return replace(Evidence().fit(allowing_for_groups(line, False, run), run), notes=(note,))
         sample, searching = shuffled.take(slice(_MOST_TRIAL_ROWS)), run.first(_TRIALS_SHARE_OF_BUDGET)
-        recipes, folds = plan(sample)
-        outliers = gross_outliers(recipes, shuffled, len(sample.X), searching)
-        if outliers.any():
-            recipes = around_outliers(recipes, sample, outliers)
-        trials = self._try(recipes, sample, self.folds or folds, searching)
+        recipes, folds = plan(sample, run.budget)
+        far = far_rows(recipes, shuffled, len(sample.X), run.first(_SCREEN_SHARE_OF_BUDGET))
+        if far.suspects.any():
+            recipes = around_outliers(recipes, sample, far.suspects, run.budget)
+        trusted = sample.take(~far.suspects[: len(sample.X)])
+        counts = sample.row_weights * ~far.suspects[: len(sample.X)]
+        correlation = _correlation(trusted, data.groups is not None, run)
+        held_out = held_out_rows(sample, self.folds or folds, run.rng(2**21, 1))
+        trials = self._try(for_groups(recipes, correlation), sample, held_out, counts, searching)
         was_rushed = searching.is_out_of_time()
         candidates = [
             (recipe, [by_recipe[recipe][stage] for by_recipe in trials.values()])
             for recipe in trials[0]
             for stage in range(2)
         ]
-        rows = np.concatenate([held_out_rows(len(sample.X), fold) for fold in trials])
-        held_out = [[snapshot.held_out for snapshot in snapshots] for _, snapshots in candidates]
-        weights = stack(held_out, sample.y[rows].T, sample.row_weights[rows])
+        rows = np.concatenate([held_out[fold] for fold in trials])
+        weights = stack(
+            [[snapshot.held_out for snapshot in snapshots] for _, snapshots in candidates],
+            sample.y[rows].T,
+            sample.row_weights[rows],
+            trusted.discounted(correlation).row_weights.sum() / trusted.counts.sum() if correlation else 1.0,
+        )
         chosen = _chosen(candidates, weights.shares, len(shuffled.X) // len(sample.X))
-        fits, shares = zip(*self._complete(chosen, shuffled, data, weights, run), strict=True)
+        if correlation:
+            data = replace(data, groups=data.together)
+        fits, shares = zip(*self._complete(chosen, shuffled, far, data, weights, run), strict=True)
         reason = f"{len(fits)} members, weighted on {len(rows)} held-out rows"
-        return mixture_fit(
+        reason += " in whole groups" * (sample.groups is not None)
+        fit = mixture_fit(
             fits,
             np.array(shares),
             stop_reason=reason + "; the time budget cut the search short" * was_rushed,
-            notes=_notes(weights, chosen, int(outliers.sum())),
+            notes=_notes(weights, correlation),
             method=self,
             is_committee=True,
             effective_parameters=float(
@@ -88,22 +106,24 @@ class Committee:
             ),
             log_evidence=None,
             log_symmetry=None,
+            held_out_density=_by_given_row(data, sample.take(rows), weights.log_density),
         )
+        return replace(fit, outliers=_still_missed(fit, shuffled.take(far.outliers)))
 
     def _try(
-        self, recipes: list[Recipe], data: Dataset, folds: int, run: Run
+        self, recipes: list[Recipe], data: Dataset, held_out: list[Array], counts: Array, run: Run
     ) -> dict[int, dict[Recipe, list[Snapshot]]]:
         """Snapshots by fold and recipe. Every fold returned has the same recipes."""
         problems = {recipe: recipe.problem(data) for recipe in recipes}
-        jobs = [(fold, number, recipe) for fold in range(folds) for number, recipe in enumerate(recipes)]
+        jobs = [(fold, *numbered) for fold in range(len(held_out)) for numbered in enumerate(recipes)]
         with run.bar("committee", " fits", len(jobs)) as bar:
 
             def attempt(job: tuple[int, int, Recipe]) -> list[Snapshot] | None:
                 fold, number, recipe = job
                 if job is not jobs[0] and run.is_out_of_time():
                     return None
-                rows = held_out_rows(len(data.X), fold)
-                snapshots = run_trial(problems[recipe], rows, recipe.steps, run, run.rng(fold, number))
+                rng = run.rng(fold, number)
+                snapshots = run_trial(problems[recipe], held_out[fold], counts, recipe.steps, run, rng)
                 bar.update()
                 return snapshots
 
@@ -118,6 +138,7 @@ class Committee:
         self,
         chosen: list[tuple[Recipe, Snapshot, float]],
         rows: Dataset,
+        far: FarRows,
         given: Dataset,
         weights: Stack,
         run: Run,
@@ -129,27 +150,50 @@ class Committee:
                 recipe, snapshot, share = member
                 if member is not chosen[0] and run.is_out_of_time():
                     return None
-                fit = gaussian_fit(self, complete(problems[recipe], snapshot, run), has_evidence=True)
-                assert isinstance(fit.posterior, GaussianPosterior)
-                posterior = replace(fit.posterior, calibration=weights.calibration)
+                outcome = complete(problems[recipe], snapshot, far, rows.row_weights, run)
+                posterior = member_posterior(problems[recipe], outcome.mode)
+                posterior = replace(posterior, calibration=weights.calibration)
                 bar.update()
-                return replace(fit, posterior=posterior, data=given), share
+                return replace(
+                    gaussian_fit(self, outcome, has_evidence=True), posterior=posterior, data=given
+                ), share
 
             return [member for member in run.map(finish, chosen) if member is not None]
 
 
-def _notes(weights: Stack, chosen: list[tuple[Recipe, Snapshot, float]], outliers: int) -> tuple[str, ...]:
+def _correlation(data: Dataset, is_declared: bool, run: Run) -> float:
+    if data.groups is None:
+        return 0.0
+    if is_declared:
+        return correlation_in_groups(pilot_problem(data), run)
+    return correlation_in_replicates(pilot_problem(data), data.groups, run)
+
+
+def _by_given_row(given: Dataset, rows: Dataset, values: Array) -> Array:
+    """The values of merged and shuffled rows, for the rows as they were given; NaN for the others."""
+    rows = rows if given.groups is not None else replace(rows, groups=None)
+    by_row = pd.Series(values, row_hashes(rows.whole_rows)).groupby(level=0).mean()
+    return by_row.reindex(row_hashes(given.whole_rows)).to_numpy()
+
+
+def _still_missed(fit: Fit, suspects: Dataset) -> Array | None:
+    """The positions of the suspects that the finished committee does not follow, as it would a real peak."""
+    if not len(suspects.X):
+        return None
+    mean = fit.predict(suspects.inputs).mean.reshape(suspects.y.shape)
+    distance = np.max(np.abs(suspects.y - mean) / fit.scaling.y_scale, axis=1)
+    positions = np.flatnonzero((_by_given_row(fit.data, suspects, distance) > 1) & (fit.data.row_weights > 0))
+    return positions if len(positions) else None
+
+
+def _notes(weights: Stack, correlation: float) -> tuple[str, ...]:
     factors = ", ".join(f"{factor:.2f}" for factor in weights.calibration.flat)
-    calibration = f"Calibration on the held-out rows multiplied each member's deviations by {factors}."
-    ignoring = np.average(
-        [recipe.ignored is not None for recipe, *_ in chosen], weights=[m[2] for m in chosen]
-    )
-    if not ignoring:
-        return (calibration,)
-    return (
-        calibration,
-        f"{outliers} rows look like gross outliers; {ignoring:.0%} of the committee ignores them.",
-    )
+    notes = [f"Calibration on the held-out rows multiplied each member's deviations by {factors}."]
+    if correlation:
+        notes.append(
+            f"Within a group, or at one setting of X, the errors have a correlation of {correlation:.2f}."
+        )
+    return tuple(notes)
 
 
 def _chosen(

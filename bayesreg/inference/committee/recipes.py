@@ -8,6 +8,7 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.inference.committee.ridge import tuned_ridge
+from bayesreg.inference.forms import OPERATIONS_A_SECOND
 from bayesreg.inference.problem import Problem, with_outputs
 from bayesreg.model import noise, priors
 from bayesreg.model.model import Model
@@ -16,17 +17,25 @@ from bayesreg.model.networks import MLP, Linear
 _MANY_INPUTS, _TOO_MANY_INPUTS, _MOST_LINEAR_INPUTS = 24, 120, 1500
 _COMPONENTS = 16
 _FIRMNESS = 0.25
+# The linear members together take about so many times rows x inputs**2 operations.
+_LINEAR_PASSES = 200
+_LIGHT_DISCOUNT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
+    """`correlation` is that of the rows in a group, for which they are discounted."""
+
     model: Model
     scaling: Scaling
     steps: int
     ignored: Array | None = None
+    correlation: float = 0.0
 
     def problem(self, data: Dataset) -> Problem:
         """`data` is the rows that `ignored` marks, or the first of them."""
+        if data.groups is not None:  # held-out groups calibrate a committee, so its members need no jackknife
+            data = replace(data.discounted(self.correlation), groups=None, discount=None)
         if self.ignored is not None:
             data = replace(data, row_weights=data.row_weights * ~self.ignored[: len(data.X)])
         return Problem(with_outputs(self.model, data), data, self.scaling)
@@ -55,10 +64,12 @@ class _Effort:
         return cls(40, (20, 16), 260, 54, 1)
 
 
-def plan(data: Dataset) -> tuple[list[Recipe], int]:
-    """The recipes, cheapest first, and how often to try each."""
+def plan(data: Dataset, seconds: float) -> tuple[list[Recipe], int]:
+    """The recipes, cheapest first, and how often to try each, within a budget of so many seconds."""
     rows, inputs = data.X.shape
     effort, plain = _Effort.of(rows), Scaling.robust(data)
+    affordable = OPERATIONS_A_SECOND * seconds / (_LINEAR_PASSES * rows)
+    most_linear = int(np.clip(np.sqrt(affordable), _TOO_MANY_INPUTS, _MOST_LINEAR_INPUTS))
     gaussian, student = noise.Gaussian(), noise.StudentT()
     varying, varying_student = noise.Heteroscedastic(), noise.Heteroscedastic(student)
 
@@ -72,7 +83,7 @@ def plan(data: Dataset) -> tuple[list[Recipe], int]:
         prior = priors.Gaussian(groups, firmness=_FIRMNESS)
         return Recipe(Model(MLP(widths, activation), prior, errors), scaling, effort.steps)
 
-    spanned = plain.projected(data, _MOST_LINEAR_INPUTS) if inputs > min(rows, _MOST_LINEAR_INPUTS) else plain
+    spanned = plain.projected(data, most_linear) if inputs > min(rows, most_linear) else plain
     recipes = [line("all", spanned, gaussian), line("all", spanned, student)]
     if inputs > rows / 10:
         recipes.append(Recipe(tuned_ridge(data, spanned), spanned, effort.steps))
@@ -100,11 +111,29 @@ def plan(data: Dataset) -> tuple[list[Recipe], int]:
     return recipes, effort.folds
 
 
-def around_outliers(recipes: list[Recipe], data: Dataset, outliers: Array) -> list[Recipe]:
+def around_outliers(recipes: list[Recipe], data: Dataset, outliers: Array, seconds: float) -> list[Recipe]:
     """Every recipe without the outliers; and with them, in case they are real, a line and two networks."""
     trusted = replace(data, row_weights=data.row_weights * ~outliers[: len(data.X)])
     networks = [recipe for recipe in recipes if not recipe.is_linear]
-    return [*(replace(recipe, ignored=outliers) for recipe in plan(trusted)[0]), recipes[0], *networks[:2]]
+    return [
+        *(replace(recipe, ignored=outliers) for recipe in plan(trusted, seconds)[0]),
+        recipes[0],
+        *networks[:2],
+    ]
+
+
+def for_groups(recipes: list[Recipe], correlation: float) -> list[Recipe]:
+    """Every recipe with the rows of a group discounted; and some again with a light discount.
+
+    The discount is right for what differs between groups, but too heavy for what changes within each.
+    """
+    if not correlation:
+        return recipes
+    networks = [recipe for recipe in recipes if not recipe.is_linear and recipe.ignored is recipes[0].ignored]
+    light = [
+        replace(recipe, correlation=_LIGHT_DISCOUNT * correlation) for recipe in (recipes[0], *networks[::2])
+    ]
+    return [*(replace(recipe, correlation=correlation) for recipe in recipes), *light]
 
 
 def _is_collinear(scaling: Scaling, data: Dataset) -> bool:

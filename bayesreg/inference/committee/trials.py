@@ -5,15 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesreg.data.tables import Array
+from bayesreg.inference.committee.centring import centred
+from bayesreg.inference.committee.outliers import FarRows
 from bayesreg.inference.evidence import FALL, rounds, warm_up
 from bayesreg.inference.problem import Problem
-from bayesreg.inference.results import Outcome, gaussian_posterior
+from bayesreg.inference.results import Outcome, gaussian_posterior, observations_left
 from bayesreg.inference.run import Run
 from bayesreg.inference.search import Mode, Search, Settling
 from bayesreg.posterior.components import NoisyComponents
+from bayesreg.posterior.gaussian import GaussianPosterior
 
 _STEPS_A_ROUND = 3
 _TOLERANCE = 1e-4
+_MANY_LEFT = 100  # observations, past which Student's t is within 1% of the normal, and only slower
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,24 +31,26 @@ class Snapshot:
 
 
 def run_trial(
-    problem: Problem, held_out: Array, steps: int, run: Run, rng: np.random.Generator
+    problem: Problem, held_out: Array, counts: Array, steps: int, run: Run, rng: np.random.Generator
 ) -> list[Snapshot]:
     """Two snapshots: at the peak of the evidence, and at the end.
 
     Past the peak a network overfits, but each one does so differently, and on clean data their average
     beats the peak's. Only held-out rows can tell which case holds. With no real fall the two are one.
+    `counts` are the rows' weights in the mean of y.
     """
     partial = replace(problem, data=problem.data.take(np.delete(np.arange(len(problem.X)), held_out)))
     search = Search.fresh(partial, problem.layout.random_weights(rng, problem.X), rng)
     search.allow_rounding(_TOLERANCE)
-    warm_up(search)
+    warm_up(search, run)
     settling = Settling(search, run, _TOLERANCE, steps, _TOLERANCE)
     dampings = {}
     for best, latest in rounds(search, settling, 1 if problem.is_linear else _STEPS_A_ROUND):  # noqa: B007
         dampings[latest.mode.step] = search.minimiser.damping
 
     def snapshot(mode: Mode) -> Snapshot:
-        predictions = gaussian_posterior(partial, mode).components(problem.data.X[held_out])[0]
+        posterior = member_posterior(partial, centred(partial, mode, np.delete(counts, held_out)))
+        predictions = posterior.components(problem.data.X[held_out])[0]
         history = [row for row in search.history if row["step"] <= mode.step]
         return Snapshot(mode, dampings[mode.step], predictions, history)
 
@@ -52,7 +58,15 @@ def run_trial(
     return [snapshot(best.mode) if best.score - latest.score > FALL else end, end]
 
 
-def complete(problem: Problem, snapshot: Snapshot, run: Run) -> Outcome:
+def member_posterior(problem: Problem, mode: Mode) -> GaussianPosterior:
+    posterior, left = gaussian_posterior(problem, mode), observations_left(problem, mode)
+    if left > _MANY_LEFT:
+        return replace(posterior, level_df=None)
+    # The tuned ridge holds its noise level fixed, but that too is an estimate.
+    return replace(posterior, level_df=posterior.level_df or max(left, 1))
+
+
+def complete(problem: Problem, snapshot: Snapshot, far: FarRows, counts: Array, run: Run) -> Outcome:
     """Take in all the rows with a few more steps: enough to fit them, too few to overfit further."""
     mode = snapshot.mode
     search = Search(problem, mode.point.weights, mode.precision, problem.noise.adopt(mode.level))
@@ -63,6 +77,5 @@ def complete(problem: Problem, snapshot: Snapshot, run: Run) -> Outcome:
     is_linear = problem.is_linear
     settling = Settling(search, run, 1e-8, 100 if is_linear else 1, _TOLERANCE)
     *_, (_, latest) = rounds(search, settling, 1 + mode.step // 32)
-    return Outcome(
-        search, search.exactly(latest.mode), True, f"a committee member, stopped after {search.steps} steps"
-    )
+    mode = centred(problem, search.exactly(latest.mode), counts * ~far.outliers, far.suspects)
+    return Outcome(search, mode, True, f"a committee member, stopped after {search.steps} steps")

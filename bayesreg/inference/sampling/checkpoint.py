@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,42 @@ import jax
 import numpy as np
 
 from bayesreg.data.atomic import replacing
+from bayesreg.inference.problem import Problem
 from bayesreg.inference.sampling.state import Progress, State
+from bayesreg.model import priors
 
-FORMAT = 1
+# Formats 1 and 2 have the same files. They differ in what a model's defaults mean; see `as_begun`.
+FORMAT = 2
 _STATE, _BLOCK = "bayesreg-state.npz", "bayesreg-block-{}.npz"
+
+
+def format_in(folder: Any) -> int:
+    """That of the run in this folder, or the present one if there is none yet."""
+    state = Path(folder) / _STATE
+    return json.loads(_read(state)["header"].item())["format"] if state.exists() else FORMAT
+
+
+def as_begun(problem: Problem, folder: Any) -> Problem:
+    """The problem that the run in this folder samples.
+
+    In format 1 a `Function` had the Gaussian prior, the noise had fixed bounds, and rows were independent.
+    """
+    if folder is None or format_in(folder) > 1:
+        return problem
+    model, data = problem.model, problem.data
+    prior = priors.Gaussian() if model.prior.is_flat else model.prior
+    noise: Any = model.noise
+    if noise.is_vague:
+        noise = replace(noise, hyperprior=priors.NonInformative(1e-20, 1e20))
+    data = replace(data, row_weights=data.counts, correlation=0.0, discount=None)
+    return replace(problem, model=replace(model, prior=prior, noise=noise), data=data)
 
 
 class Checkpoint:
     """`identity` tells this run from others. Its floats need agree only to rounding."""
 
     def __init__(self, folder: Any, identity: dict[str, Any]) -> None:
-        self._folder, self._identity = Path(folder), identity
+        self._folder, self._identity, self._format = Path(folder), identity, format_in(folder)
         # Holding each saved block keeps its `id` from being used again.
         self._saved: dict[int, tuple[str, Any]] = {}
 
@@ -36,7 +61,7 @@ class Checkpoint:
             saved[id(block)] = self._saved[id(block)]
         self._saved, names = saved, [name for name, _ in saved.values()]
         header = {
-            "format": FORMAT,
+            "format": self._format,
             "run": self._identity,
             "progress": asdict(state.progress),
             "blocks": names,
@@ -49,7 +74,7 @@ class Checkpoint:
         """The saved state if there is one, and otherwise `fresh`."""
         if not (self._folder / _STATE).exists():
             return fresh
-        arrays = self._read(_STATE)
+        arrays = _read(self._folder / _STATE)
         header = json.loads(arrays["header"].item())
         if header["format"] > FORMAT:
             raise ValueError(
@@ -69,7 +94,7 @@ class Checkpoint:
         chains, rungs = jax.tree.map_with_path(
             lambda path, _: arrays[jax.tree_util.keystr(path)], (fresh.chains, fresh.rungs)
         )
-        blocks = [_nested(self._read(name)) for name in header["blocks"]]
+        blocks = [_nested(_read(self._folder / name)) for name in header["blocks"]]
         self._saved = {id(block): (name, block) for name, block in zip(header["blocks"], blocks, strict=True)}
         return State(chains, rungs, Progress(**header["progress"]), blocks)
 
@@ -77,12 +102,13 @@ class Checkpoint:
         with replacing(self._folder / name) as partial, partial.open("wb") as file:
             np.savez(file, **arrays)
 
-    def _read(self, name: str) -> dict[str, Any]:
-        try:
-            with np.load(self._folder / name) as arrays:
-                return dict(arrays)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise ValueError(f"the checkpoint file {self._folder / name} is missing or damaged") from error
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with np.load(path) as arrays:
+            return dict(arrays)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise ValueError(f"the checkpoint file {path} is missing or damaged") from error
 
 
 def _by_path(tree: Any) -> dict[str, Any]:

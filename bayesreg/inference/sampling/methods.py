@@ -15,11 +15,12 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count, check_instance, check_positive, check_probability
 from bayesreg.data.scaling import Scaling
 from bayesreg.inference.method import Method
+from bayesreg.inference.own_parts import own_density
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.results import bounds_touched, estimates
 from bayesreg.inference.run import Run
 from bayesreg.inference.sampling import programs, starts
-from bayesreg.inference.sampling.checkpoint import Checkpoint
+from bayesreg.inference.sampling.checkpoint import Checkpoint, as_begun
 from bayesreg.inference.sampling.placement import Threads, Vectorised
 from bayesreg.inference.sampling.report import sample_and_report
 from bayesreg.inference.sampling.sampler import Plan, Sampler
@@ -27,10 +28,10 @@ from bayesreg.inference.sampling.targets import Inputs, Target, potential_and_gr
 from bayesreg.inference.sampling.tempering import Ladder
 from bayesreg.inference.sampling.transition import Kernel
 from bayesreg.model.model import Model
-from bayesreg.model.networks import MLP
+from bayesreg.model.networks import MLP, Function
 from bayesreg.posterior.diagnostics import superchain_count
 from bayesreg.posterior.fit import Fit
-from bayesreg.posterior.sampled import NetworkDraws, ProgramDraws
+from bayesreg.posterior.sampled import NetworkDraws, ProgramDraws, SampledPosterior
 
 DEFAULT_SECONDS = 300.0
 _CPU_CHAINS, _GPU_CHAINS = 4, 256
@@ -129,26 +130,27 @@ class Sampling(Method):
         return plan, Threads(run), run
 
     def fit(self, problem: Problem, run: Run) -> Fit:
+        problem = as_begun(problem, self.checkpoint)
         plan, place, run = self.plan(problem.data, problem.layout.size, run)
-        setup = starts.from_evidence(problem, superchain_count(plan.chains), run, self.collapse)
+        if own_density(problem.model):
+            program, setup = programs.of_own_parts(problem, superchain_count(plan.chains), run)
+        else:
+            program, setup = (
+                None,
+                starts.from_evidence(problem, superchain_count(plan.chains), run, self.collapse),
+            )
         sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, problem.data, plan, run))
+        latent = tuple(name for name, _ in setup.target.latent)
 
-        def posterior_of(sites: dict[str, Any]) -> tuple[NetworkDraws, list[str]]:
-            hyperparameters = [name for name in sites if name.endswith(("precision", "noise_df"))]
-            return NetworkDraws(sites, problem.layout, problem.model.noise, problem.scaling), hyperparameters
+        def posterior_of(sites: dict[str, Any]) -> tuple[SampledPosterior, list[str]]:
+            names = [name for name in sites if name.endswith(("precision", "noise_df"))]
+            names += ["weights"] * ("weights" in sites and isinstance(problem.model.network, Function))
+            if program is not None:
+                return ProgramDraws(sites, program, latent, problem.data, problem.scaling), names
+            return NetworkDraws(sites, problem.layout, problem.program.noise, problem.scaling), names
 
         report = sample_and_report(sampler, problem.data, posterior_of)
-        posterior, names = report["posterior"], ("weight_precision", "noise_precision")
-        weights = posterior.weights.mean(axis=0)
-        if isinstance(problem.model.network, MLP):  # units swap places and signs, so their mean is no network
-            weights = posterior.weights[
-                np.argsort(report["sample_stats"]["lp"], axis=None)[posterior.size // 2]
-            ]
-        report["stop_reason"] += bounds_touched(
-            problem, *(posterior.pooled[name].max(axis=0) for name in names)
-        )
-        medians = (np.median(posterior.pooled[name], axis=0) for name in names)
-        return Fit(method=self, **report, **estimates(problem, weights, *medians))
+        return Fit(method=self, **report | _estimates(problem, report))
 
     def fit_program(
         self, program: Callable[..., Any], target: Target, inputs: Inputs, data: Dataset, run: Run
@@ -164,7 +166,12 @@ class Sampling(Method):
             return ProgramDraws(sites, program, latent, data), scalars
 
         report = sample_and_report(sampler, data, posterior_of)
-        return Fit(method=self, **report, model=program, data=data, scaling=Scaling.identity(data))
+        if data.groups is not None:
+            report["notes"] += (
+                "The groups serve only for scores; what a group's rows share is up to your model.",
+            )
+        model = getattr(program, "original", program)
+        return Fit(method=self, **report, model=model, data=data, scaling=Scaling.identity(data))
 
     def _checkpoint(self, setup: starts.Setup, data: Dataset, plan: Plan, run: Run) -> Checkpoint | None:
         if self.checkpoint is None:
@@ -180,6 +187,20 @@ class Sampling(Method):
             "sampler": f"{plan.kernel.algorithm} {plan.chains} {plan.warmup} {self.temperatures}",
         }
         return Checkpoint(self.checkpoint, identity)
+
+
+def _estimates(problem: Problem, report: dict[str, Any]) -> dict[str, Any]:
+    """The weights and precisions of a `Fit`, unless a part of the user's own has other sites."""
+    sites, names = report["posterior"].pooled, ("weight_precision", "noise_precision")
+    if not {*names, *problem.layout.sites(np.zeros(problem.layout.size))} <= set(sites):
+        return {"model": problem.model, "data": problem.data, "scaling": problem.scaling}
+    draws = problem.layout.from_sites(sites)
+    weights = draws.mean(axis=0)
+    if isinstance(problem.model.network, MLP):  # units swap places and signs, so their mean is no network
+        weights = draws[np.argsort(report["sample_stats"]["lp"], axis=None)[len(draws) // 2]]
+    reason = report["stop_reason"] + bounds_touched(problem, *(sites[name] for name in names))
+    medians = (np.median(sites[name], axis=0) for name in names)
+    return {"stop_reason": reason, **estimates(problem, weights, *medians)}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Where chains begin, and with what metric."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.tables import Array
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.problem import Problem
+from bayesreg.inference.results import observations_left
 from bayesreg.inference.run import Run
 from bayesreg.inference.sampling.collapsed import Collapsed, CollapsedTarget
 from bayesreg.inference.sampling.metric import MOST_DENSE, Metric
@@ -17,8 +18,9 @@ from bayesreg.inference.sampling.targets import Inputs, Target
 from bayesreg.inference.sampling.transition import Scales
 from bayesreg.inference.search import Mode
 from bayesreg.model.families import NORMAL
-from bayesreg.model.hyperpriors import Fixed, Gamma
-from bayesreg.model.networks import MLP, FeatureNetwork
+from bayesreg.model.hyperpriors import Fixed, Gamma, NonInformative
+from bayesreg.model.model import Model
+from bayesreg.model.networks import MLP
 from bayesreg.model.noise import MIN_DF, Heteroscedastic
 
 _SHARE_OF_BUDGET = 0.15
@@ -46,18 +48,14 @@ def from_evidence(
     problem: Problem, count: int, run: Run, collapse: bool, held: dict[str, Any] | None = None
 ) -> Setup:
     """Starts from `count` separate evidence fits. Sites in `held` keep those values."""
-    model, layout, known = problem.model, problem.layout, dict(held or {})
+    modes = _modes(problem, count, run.first(_SHARE_OF_BUDGET))
+    model, layout, known = _kept_from_interpolating(problem, modes[0]), problem.layout, dict(held or {})
     if isinstance(problem.noise.hyperprior, Fixed):  # the model has it in y's units, not the scaled ones
         known["noise_precision"] = np.zeros(layout.outputs) + problem.noise.hyperprior.value
     inputs = Inputs(problem.X, problem.y.T, uneven_weights(problem.data), known)
-    target: Target
-    if collapse and isinstance(model.network, FeatureNetwork):
-        target = CollapsedTarget.of(Collapsed(model, layout), inputs)
-    else:
-        target = Target.of(model, inputs)
-    modes, is_collapsed = (
-        _modes(problem, count, run.first(_SHARE_OF_BUDGET)),
-        isinstance(target, CollapsedTarget),
+    is_collapsed = collapse and layout.is_stock and not model.prior.is_flat
+    target = (
+        CollapsedTarget.of(Collapsed(model, layout), inputs) if is_collapsed else Target.of(model, inputs)
     )
     has_memory = is_collapsed and model.noise.family is not NORMAL
     return Setup(
@@ -70,6 +68,16 @@ def from_evidence(
         is_collapsed and isinstance(model.network, MLP),
         f"{type(model.noise.family).__name__} {model.noise.fixed_df}",
     )
+
+
+def _kept_from_interpolating(problem: Problem, mode: Mode) -> Model:
+    model, vague = problem.program, problem.noise.hyperprior
+    greatest = problem.noise.greatest_precision(mode.level, observations_left(problem, mode))
+    if greatest is None or not isinstance(vague, NonInformative):
+        return model
+    # A power of two, so that compiled code and checkpoints do not depend on the last digits of a fit.
+    bounds = replace(vague, high=min(2.0 ** round(np.log2(greatest)), vague.high))
+    return replace(model, noise=replace(model.noise, hyperprior=bounds))  # type: ignore[type-var]
 
 
 def _modes(problem: Problem, count: int, run: Run) -> list[Mode]:
@@ -90,8 +98,9 @@ def _sites(problem: Problem, mode: Mode, target: Target) -> dict[str, Array]:
     prior, layout, level, weights = problem.model.prior, problem.layout, mode.level, mode.point.weights
     # Passing each precision through its own hyperprior keeps it inside that one's support.
     half = prior.partition(layout).sizes / 2
-    precision = np.minimum(prior.precision_for(mode.precision**-0.5), prior.precision_for(np.array(1e-4)))
-    precision = prior.hyperprior_for(layout).mean(half, half / precision)
+    with np.errstate(divide="ignore"):  # a flat prior's is zero
+        precision = np.minimum(prior.precision_for(mode.precision**-0.5), prior.precision_for(np.array(1e-4)))
+        precision = prior.hyperprior_for(layout).mean(half, half / precision)
     sites = layout.sites(weights) | {"weight_precision": precision, "noise_precision": level.precision}
     if level.df is not None:
         sites["noise_excess_df"] = level.df[:, 0] - MIN_DF
@@ -151,7 +160,7 @@ def _metric(problem: Problem, target: Target, mode: Mode) -> Metric:
     }
     for name in slices.keys() & guesses.keys():
         variance[slices[name]] = guesses[name]
-    if isinstance(layout.network, MLP):
+    if type(layout.network) is MLP:
         std = layout.unpack(np.append(mode.precision[groups.index] ** -0.5, np.zeros(layout.intercepts)))
         hidden = [number for number, block in enumerate(layout.blocks) if block.role == "hidden"]
         layers = tuple((at.start + layout.slices[n].start, *std[n].shape) for n in hidden)

@@ -1,0 +1,104 @@
+"""How alike the errors of rows in one group are, and how much less such rows therefore count.
+
+A group of m rows whose errors have the correlation rho holds as much about the function as
+m / (1 + (m - 1) rho) independent ones. With the rows discounted so, no backend can mistake a specimen's
+own offset for the function, and the noise that it finds is that of a row from a new group.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from bayesreg.data.dataset import Dataset
+from bayesreg.data.scaling import Scaling
+from bayesreg.data.tables import Array
+from bayesreg.inference import forms
+from bayesreg.inference.evidence import Evidence
+from bayesreg.inference.problem import Problem, with_outputs
+from bayesreg.inference.run import Run
+from bayesreg.model.model import Model
+from bayesreg.model.networks import MLP, Function
+
+_PILOT = Evidence(max_steps=100, tolerance=1e-4)
+_SHARE_OF_BUDGET = 0.2
+_SIGNIFICANCE = 0.002  # strict, since it is tried on every table with replicates and changes the fit
+_SPARE_ROWS = 3  # that a flat prior keeps beyond its parameters
+
+
+def pilot_problem(data: Dataset, given: Problem | None = None) -> Problem:
+    """A model that is flexible enough: the user's, if that is a law or a large network."""
+    if given is not None and isinstance(given.model.network, Function):
+        return replace(given, model=Model(given.model.network, outputs=given.model.outputs))
+    usual = Problem(with_outputs(Model(), data), data, Scaling.standard(data))
+    if given is not None and isinstance(given.model.network, MLP) and given.layout.size > usual.layout.size:
+        return replace(usual, model=replace(usual.model, network=given.model.network))
+    return usual
+
+
+def allowing_for_groups(problem: Problem, notices_replicates: bool, run: Run) -> Problem:
+    """The problem with its rows discounted, if they were grouped, or are replicates with a shared error."""
+    data = problem.data
+    if data.groups is not None:
+        correlation = correlation_in_groups(pilot_problem(data, problem), run)
+    elif notices_replicates and (settings := data.replicates) is not None:
+        data = replace(data, groups=settings)
+        if not (correlation := correlation_in_replicates(pilot_problem(data, problem), settings, run)):
+            return problem
+    else:
+        return problem
+    least = problem.layout.size + _SPARE_ROWS if problem.model.prior.is_flat else 0
+    return replace(problem, data=data.discounted(correlation, least))
+
+
+def correlation_in_groups(pilot: Problem, run: Run) -> float:
+    """From the residuals of a fit that counts each group as one row, and so cannot learn their offsets."""
+    data = pilot.data
+    assert data.groups is not None
+    least = pilot.layout.size + _SPARE_ROWS if pilot.model.prior.is_flat else 0
+    residual, effective = _residual(replace(pilot, data=data.discounted(1.0, least)), run)
+    return intraclass_correlation(residual, data.groups, data.row_weights, effective)
+
+
+def correlation_in_replicates(pilot: Problem, settings: Array, run: Run) -> float:
+    """Zero unless the settings' means lie further from a fit than their own scatter explains: an F-test."""
+    data, kept = pilot.data, pilot.data.row_weights > 0
+    _, first, numbers = np.unique(settings[kept], return_index=True, return_inverse=True)
+    counted = data.take(kept)
+    sizes, means, within = _one_way(pilot.y[:, kept], numbers, counted.row_weights)
+    averaged = replace(
+        counted.take(first),
+        targets=replace(data.targets, values=pilot.scaling.restore(means.T)),
+        row_weights=np.ones(len(first)),
+    )
+    residual, effective = _residual(replace(pilot, data=averaged), run)
+    left = max(len(sizes) - effective, 1)
+    between, expected = np.sum(residual**2, axis=1) / left, within * np.mean(1 / sizes)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        is_shared = special.fdtrc(left, sizes.sum() - len(sizes), between / expected) < _SIGNIFICANCE
+        return float(np.max((between - expected) / (between - expected + within), where=is_shared, initial=0))
+
+
+def intraclass_correlation(residual: Array, groups: Array, counts: Array, fitted: float = 1.0) -> float:
+    """By the analysis of variance, for the output where it is greatest. `fitted` is gamma."""
+    kept = counts > 0
+    sizes, means, within = _one_way(
+        residual[:, kept], np.unique(groups[kept], return_inverse=True)[1], counts[kept]
+    )
+    between = means**2 @ sizes / max(len(sizes) - fitted, len(sizes) / 2)
+    shared = np.maximum(between - within, 0) / sizes.mean()
+    is_known = (shared > 0) & (sizes.sum() > len(sizes))
+    return float(np.max(np.divide(shared, shared + within, out=np.zeros_like(shared), where=is_known)))
+
+
+def _one_way(values: Array, numbers: Array, counts: Array) -> tuple[Array, Array, Array]:
+    """Of (outputs, rows): the groups' sizes, their means, and each output's variance within them."""
+    sizes = np.bincount(numbers, counts)
+    means = np.array([np.bincount(numbers, counts * output) for output in values]) / sizes
+    return sizes, means, (values - means[:, numbers]) ** 2 @ counts / max(sizes.sum() - len(sizes), 1)
+
+
+def _residual(problem: Problem, run: Run) -> tuple[Array, float]:
+    """And the effective parameters for each output."""
+    mode = _PILOT.search(forms.best(problem, run.budget), run.first(_SHARE_OF_BUDGET), 0).mode
+    return problem.y - mode.point.values, mode.approximation.effective / len(problem.y)
