@@ -1,4 +1,4 @@
-"""How often each parameter's 90% interval holds the truth, over simulated repeats of three standard curves."""
+"""How often each parameter's 90% interval holds the truth, over simulated repeats of three curves."""
 
 import argparse
 import time

@@ -67,6 +67,7 @@ MISTAKES = [
         ),
         "groups",
     ),
+    (lambda: br.fit(X, y, br.Model(br.Function(lambda p, X: np.exp(X[:, 0]) * p, 1.0))), "jax.numpy"),
     (lambda: br.Function(lambda p, X: X, {"a": np.nan}), "init"),
     (lambda: br.MLP(hidden=(0,)), "hidden"),
     (lambda: br.MLP(hidden=()), "hidden"),

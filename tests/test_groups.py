@@ -46,7 +46,25 @@ def test_replicates_with_independent_noise_keep_their_full_weight(rng):
     X, y = replicated(40, rng, offset=0.0, noise=0.5)
     fit, single = br.fit(X, y, LINE), br.fit(X + 1e-9 * rng.normal(size=X.shape), y, LINE)
     assert fit.data.groups is None
+    assert br.fit(*replicated(40, rng), LINE, groups=range(200)).data.discount is None
     np.testing.assert_allclose(fit.predict(X).function_std, single.predict(X).function_std, rtol=1e-6)
+
+
+def test_noise_that_varies_is_not_taken_for_a_shared_error(rng):
+    x = np.repeat(np.linspace(0, 5, 25), 8)
+    fits = [br.fit(x, np.exp(x) * (1 + 0.25 * rng.normal(size=200)), LINE) for _ in range(30)]
+    assert all(fit.data.groups is None for fit in fits)
+
+
+def test_a_curve_stays_a_least_squares_fit_and_says_what_its_replicates_show(rng):
+    X, y = replicated(40, rng)
+    fit = br.fit(
+        X,
+        y,
+        br.Model(br.Function(lambda p, X: X @ p["slopes"] + p["base"], {"slopes": np.ones(3), "base": 0.0})),
+    )
+    assert list(fit.parameters().index) == ["slopes[0]", "slopes[1]", "slopes[2]", "base"]
+    assert fit.data.groups is None and "label them with groups=" in fit.summary()
 
 
 def test_the_levels_of_a_factor_are_no_replicates(rng):
@@ -146,7 +164,7 @@ def test_every_interface_takes_groups(tmp_path, rng, capsys):
     assert main(["compare", *common, "--methods", "evidence"]) == 0
     assert "On the 30 held-out rows" in capsys.readouterr().out
     with pytest.warns(br.DataWarning, match="'pen' was left out: it only names the groups"):
-        left_in = br.fit(X.assign(pen=group), y, LINE, groups=group)
+        left_in = br.fit(X.assign(pen=names), y, LINE, groups=group)
     for fit in (
         br.load(tmp_path / "fit.npz"),
         br.fit(X.assign(pen=names), y, LINE, groups="pen"),

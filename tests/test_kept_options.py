@@ -89,3 +89,15 @@ def test_cores_and_memory_follow_a_containers_quota(tmp_path, monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 1)
     monkeypatch.setattr(threads, "_quota", threads._quota.__wrapped__)
     assert threads.cores() == 1
+
+
+def test_a_short_time_budget_bounds_the_algebra_on_a_wide_table(rng):
+    X = rng.normal(size=(900, 5)) @ rng.normal(size=(5, 900)) + rng.normal(size=(900, 900))
+    y = X[:, :50].sum(axis=1)
+    fit = br.fit(X, y, time_budget=0.1)
+    assert fit.layout.inputs == 120 and rms(fit.predict(X).mean - y) < 0.3 * y.std()
+    scaled = (X - X.mean(axis=0)) / X.std(axis=0)
+    leading = np.linalg.svd(scaled, full_matrices=False)[2][:5]
+    np.testing.assert_allclose(np.abs(np.diag(leading @ fit.scaling.axes[:, :5])), 1, atol=1e-6)
+    network = br.fit(X, y, method=br.Evidence(), time_budget=0.1)
+    assert "sketch of the rows in 128 columns" in network.summary() and len(network.history) == 1

@@ -42,6 +42,12 @@ def test_a_sentinel_is_named_and_the_column_is_kept(name, as_frame, rng, tmp_pat
         np.testing.assert_allclose(predict(X).mean, fit.predict(given).mean, atol=1e-9)
 
 
+def test_values_near_a_far_one_are_predicted_alike(rng):
+    x, y = np.append(rng.uniform(0, 200, 25), 12524), rng.normal(size=26)
+    with pytest.warns(br.DataWarning, match="12524 at row 25"):
+        assert np.ptp(br.fit(x, y, LINE).predict([11000, 12524, 12525]).mean) == 0
+
+
 def test_real_far_values_and_long_tails_stay(rng):
     x = np.append(np.linspace(1, 10, 30), 5000)
     assert fit_quietly(x, 2 * x + rng.normal(size=31)).predict([2500]).mean[0] == pytest.approx(
@@ -100,6 +106,7 @@ def test_the_same_labels_in_another_order_are_refused():
     fit, shuffled, ones = br.fit(X, y, LINE), y.sort_values(), y.sort_values() * 0 + 1
     for call in (
         lambda: br.fit(X, shuffled),
+        lambda: br.fit(X[5:], shuffled[5:]),
         lambda: br.fit(X, y, sample_weight=ones),
         lambda: br.fit(X.to_numpy(), y, groups=shuffled > 0),
         lambda: br.compare({"a": fit}, test=(X, shuffled)),

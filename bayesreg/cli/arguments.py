@@ -63,7 +63,11 @@ def _model_options(parser: argparse.ArgumentParser, has_method: bool = True) -> 
     group.add_argument("--hidden", type=int, nargs="+", metavar="UNITS", help="in each layer; 0 is linear")
     group.add_argument("--activation", help="tanh, erf, logistic, relu, softplus or silu")
     group.add_argument("--prior", choices=PRIORS)
-    group.add_argument("--groups", choices=("layer", "all", "input"), help="which weights share a precision")
+    group.add_argument(
+        "--groups",
+        choices=("layer", "all", "input"),
+        help="which weights share a precision (for rows, see --group)",
+    )
     group.add_argument("--noise", choices=NOISES)
     group = parser.add_argument_group("running")
     group.add_argument("--seed", type=int, default=0)

@@ -23,13 +23,13 @@ class DataWarning(UserWarning):
 class Column:
     """A numeric column has no `levels`. If it had gaps, `fill` stands in and a second input marks them.
 
-    `codes` are numbers that stand for a gap, such as -9999.
+    A number beyond the `limits`, such as the code -9999, counts as a gap.
     """
 
     name: str
     levels: tuple[str, ...] | None = None
     fill: float | None = None
-    codes: tuple[float, ...] = ()
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -44,7 +44,7 @@ class Column:
         return np.vstack([table, np.full(table.shape[1], np.nan)])[numbers]
 
     def of_numbers(self, values: Array) -> Array:
-        is_missing = np.isnan(values) | np.isin(values, self.codes)
+        is_missing = ~((self.limits[0] <= values) & (values <= self.limits[1]))
         if self.fill is None:
             return values[:, None]
         return np.column_stack([np.where(is_missing, self.fill, values), is_missing])

@@ -17,10 +17,10 @@ def group_numbers(groups: Any, rows: int) -> Array:
     labels = np.asarray(groups.to_numpy() if hasattr(groups, "to_numpy") else groups)
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
     if labels.ndim != 1:
-        hint = "; for the groups of weights, use priors.Gaussian(groups=...)" * isinstance(groups, str)
-        raise ValueError(f"groups must be one label for each row, or the name of a column of X{hint}")
+        hint = ". Only br.fit takes the name of a column of X; groups of weights are an option of br.priors"
+        raise ValueError(f"groups must be one label for each row{hint * isinstance(groups, str)}")
     if len(labels) != rows:
-        raise ValueError(f"X has {rows} rows but groups has {len(labels)}; their lengths must match")
+        raise ValueError(f"X has {rows} rows but groups has {len(labels)}; it needs one label for each row")
     if (is_missing := pd.isna(labels)).any():
         raise ValueError(f"groups has a missing value at row {np.argmax(is_missing)}")
     numbers, names = pd.factorize(labels, sort=True)

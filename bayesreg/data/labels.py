@@ -20,12 +20,20 @@ def check_same_order(**labels: pd.Index | None) -> None:
     given = [(name, index) for name, index in labels.items() if index is not None]
     for at, (name, index) in enumerate(given):
         for first_name, first in given[:at]:
-            is_comparable = len(index) == len(first) and not index.equals(first)
-            if is_comparable and index.isin(first).all() and first.isin(index).all():
+            if len(index) == len(first) and not index.equals(first) and _is_out_of_step(first, index):
                 raise ValueError(
                     f"{first_name} and {name} have the same row labels in a different order. To pair rows by "
                     f"label, pass {name}.loc[{first_name}.index]; by position, {name}.to_numpy()"
                 )
+
+
+def _is_out_of_step(first: pd.Index, second: pd.Index) -> bool:
+    shared, others = first[first.isin(second)], second[second.isin(first)]
+    if len(shared) == len(first) and len(others) == len(second):
+        return True
+    # A frame made afresh from an array is numbered from zero, and any labels that it shares are chance.
+    is_fresh = any(index.equals(pd.RangeIndex(len(index))) for index in (first, second))
+    return not is_fresh and 2 * len(shared) > len(first) and not shared.unique().equals(others.unique())
 
 
 def named_rows(positions: Any, labels: Sequence[Any] | None) -> str:

@@ -1,4 +1,4 @@
-"""Numbers in X that are no measurements: codes for a missing value, row numbers and the groups' labels."""
+"""Parts of X that are no measurements: codes for a missing value, row numbers and the groups' labels."""
 
 import re
 import warnings
@@ -25,26 +25,27 @@ _TIME_OR_PLACE = re.compile(
 )
 
 
-def screened(data: Dataset, labels: Any, group_labels: Any) -> Dataset:
+def screened(data: Dataset, labels: Any) -> Dataset:
     """The data without such columns, and with such cells missing. Each change is a note and a warning."""
     encoding = data.encoding or Encoding(tuple(map(Column, data.input_names)), data.input_names, (), True)
     counted, columns, parts, notes = data.row_weights > 0, [], [], list[str]()
     for column, at in zip(encoding.columns, encoding.slices.values(), strict=True):
         inputs = data.X[:, at]
         can_go = len(encoding.columns) - len(notes) > 1
-        if can_go and (reason := _reason_to_drop(column, inputs, data, group_labels)):
+        if can_go and (reason := _reason_to_drop(column, inputs, data)):
             notes.append(f"Column {column.name!r} was left out: {reason}.")
             continue
         if column.levels is None:
             values = np.where(inputs[:, 1], np.nan, inputs[:, 0]) if column.fill is not None else inputs[:, 0]
-            if codes := _missing_codes(values[counted], data.y[counted], data.row_weights[counted]):
-                is_code = np.isin(values, codes)
-                column = Column(column.name, None, float(np.nanmedian(values[counted & ~is_code])), codes)
+            if limits := _usual_limits(values[counted], data.y[counted], data.row_weights[counted]):
+                is_far = (values < limits[0]) | (values > limits[1])
+                column = Column(column.name, None, float(np.nanmedian(values[counted & ~is_far])), limits)
                 inputs = column.of_numbers(values)
+                found = " and ".join(f"{value:g}" for value in np.unique(values[is_far]))
                 notes.append(
-                    f"Column {column.name!r} has {' and '.join(f'{code:g}' for code in codes)} at "
-                    f"{named_rows(np.flatnonzero(is_code), labels)}, far from its other values; "
-                    "that is taken for a missing value."
+                    f"Column {column.name!r} has {found} at "
+                    f"{named_rows(np.flatnonzero(is_far), labels)}, far from its other values. Any so far "
+                    "out is treated as missing; if it is real, take the column's logarithm."
                 )
         columns.append(column)
         parts.append(inputs)
@@ -61,8 +62,8 @@ def screened(data: Dataset, labels: Any, group_labels: Any) -> Dataset:
     )
 
 
-def _reason_to_drop(column: Column, inputs: Array, data: Dataset, group_labels: Any) -> str | None:
-    if data.groups is not None and _names_the_groups(column, inputs, data.groups, group_labels):
+def _reason_to_drop(column: Column, inputs: Array, data: Dataset) -> str | None:
+    if data.groups is not None and _names_the_groups(column, inputs, data.groups):
         return "it only names the groups, and a new group will have a new name"
     counted = data.row_weights > 0
     if column.levels is None and _numbers_sorted_rows(column.name, inputs[counted, 0], data.y[counted]):
@@ -70,9 +71,9 @@ def _reason_to_drop(column: Column, inputs: Array, data: Dataset, group_labels: 
     return None
 
 
-def _names_the_groups(column: Column, inputs: Array, groups: Array, group_labels: Any) -> bool:
-    if column.levels is None:
-        return np.array_equal(inputs[:, 0], np.ravel(group_labels))
+def _names_the_groups(column: Column, inputs: Array, groups: Array) -> bool:
+    if column.levels is None:  # numbers may be a real input too, such as the dose of each group
+        return False
     level = (inputs @ np.arange(1, inputs.shape[1] + 1)).astype(int)
     pairs = len(np.unique(level + groups * (level.max() + 1)))
     return pairs == len(np.unique(level)) == groups.max() + 1
@@ -97,17 +98,17 @@ def _numbers_sorted_rows(name: str, values: Array, y: Array) -> bool:
     return False
 
 
-def _missing_codes(values: Array, y: Array, row_weights: Array) -> tuple[float, ...]:
-    """A few values that lie far beyond where even a long tail of the others would reach.
+def _usual_limits(values: Array, y: Array, row_weights: Array) -> tuple[float, float] | None:
+    """Limits that part the rest from a few values far beyond where even a long tail would reach, if any are.
 
     If y is as far out in those rows, they are real: the end of a calibration line, say.
     """
     distinct = np.unique(values[~np.isnan(values)])
     if row_weights.sum() < _LEAST_ROWS or len(distinct) < 3:
-        return ()
+        return None
     most = int(np.clip(len(distinct) // 10, 1, _MOST_CODES))
     if np.ptp(distinct) <= _FAR * (distinct[-1 - most] - distinct[most]):
-        return ()
+        return None
     cuts = [(low, high) for low in range(most + 1) for high in range(most + 1) if low or high]
     for low, high in sorted(cuts, key=sum, reverse=True):
         rest = distinct[low : len(distinct) - high]
@@ -120,7 +121,9 @@ def _missing_codes(values: Array, y: Array, row_weights: Array) -> tuple[float, 
         is_code = (values < rest[0]) | (values > rest[-1])
         others = y[~is_code]
         beyond = np.maximum(y[is_code] - others.max(axis=0), others.min(axis=0) - y[is_code])
-        is_few = row_weights[is_code].sum() <= _MOST_CODED * row_weights.sum()
+        # Among a few levels, a far one that is common is part of the design.
+        most_share = _MOST_CODED if len(rest) < _LEAST_ROWS else 0.5
+        is_few = row_weights[is_code].sum() <= most_share * row_weights.sum()
         if is_few and (beyond <= _FAR_IN_Y * np.ptp(others, axis=0)).all():
-            return tuple(np.unique(values[is_code]).tolist())
-    return ()
+            return float(rest[0] - _FAR / 2 * width), float(rest[-1] + _FAR / 2 * width)
+    return None

@@ -25,6 +25,15 @@ _SHARE_OF_BUDGET = 0.2
 _SIGNIFICANCE = 0.002  # strict, since it is tried on every table with replicates and changes the fit
 _SPARE_ROWS = 3  # that a flat prior keeps beyond its parameters
 
+REPLICATES_NOTE = (
+    "Rows with the same X share part of their error, so each setting was taken for a group. "
+    "If the rows are independent, give groups=range(len(y))."
+)
+_MISFIT_NOTE = (
+    "Rows with the same X agree with each other far better than with the curve. Either the law does not fit, "
+    "or they share part of their error; the error bars allow for that only if you label them with groups=."
+)
+
 
 def pilot_problem(data: Dataset, given: Problem | None = None) -> Problem:
     """A model that is flexible enough: the user's, if that is a law or a large network."""
@@ -36,32 +45,37 @@ def pilot_problem(data: Dataset, given: Problem | None = None) -> Problem:
     return usual
 
 
-def allowing_for_groups(problem: Problem, notices_replicates: bool, run: Run) -> Problem:
-    """The problem with its rows discounted, if they were grouped, or are replicates with a shared error."""
+def allowing_for_groups(
+    problem: Problem, notices_replicates: bool, run: Run
+) -> tuple[Problem, tuple[str, ...]]:
+    """The problem with its rows discounted, if they are in groups or are replicates; and notes on that."""
     data = problem.data
-    if data.groups is not None:
-        correlation = correlation_in_groups(pilot_problem(data, problem), run)
-    elif notices_replicates and (settings := data.replicates) is not None:
-        data = replace(data, groups=settings)
-        if not (correlation := correlation_in_replicates(pilot_problem(data, problem), settings, run)):
-            return problem
-    else:
-        return problem
+    if data.groups is not None and np.bincount(data.groups).max() > 1:
+        return _discounted(problem, correlation_in_groups(pilot_problem(data, problem), run)), ()
+    if data.groups is not None or not notices_replicates or (settings := data.replicates) is None:
+        return problem, ()
+    if not (correlation := correlation_in_replicates(pilot_problem(data, problem), settings, run)):
+        return problem, ()
+    if isinstance(problem.model.network, Function):  # a law's misfit is for its owner to judge
+        return problem, (_MISFIT_NOTE,)
+    return _discounted(replace(problem, data=replace(data, groups=settings)), correlation), (REPLICATES_NOTE,)
+
+
+def _discounted(problem: Problem, correlation: float) -> Problem:
     least = problem.layout.size + _SPARE_ROWS if problem.model.prior.is_flat else 0
-    return replace(problem, data=data.discounted(correlation, least))
+    return replace(problem, data=problem.data.discounted(correlation, least))
 
 
 def correlation_in_groups(pilot: Problem, run: Run) -> float:
     """From the residuals of a fit that counts each group as one row, and so cannot learn their offsets."""
     data = pilot.data
     assert data.groups is not None
-    least = pilot.layout.size + _SPARE_ROWS if pilot.model.prior.is_flat else 0
-    residual, effective = _residual(replace(pilot, data=data.discounted(1.0, least)), run)
+    residual, effective = _residual(_discounted(pilot, 1.0), run)
     return intraclass_correlation(residual, data.groups, data.row_weights, effective)
 
 
 def correlation_in_replicates(pilot: Problem, settings: Array, run: Run) -> float:
-    """Zero unless the settings' means lie further from a fit than their own scatter explains: an F-test."""
+    """Zero unless the settings' means lie further from a fit than their scatter explains: Welch's test."""
     data, kept = pilot.data, pilot.data.row_weights > 0
     _, first, numbers = np.unique(settings[kept], return_index=True, return_inverse=True)
     counted = data.take(kept)
@@ -73,9 +87,15 @@ def correlation_in_replicates(pilot: Problem, settings: Array, run: Run) -> floa
     )
     residual, effective = _residual(replace(pilot, data=averaged), run)
     left = max(len(sizes) - effective, 1)
-    between, expected = np.sum(residual**2, axis=1) / left, within * np.mean(1 / sizes)
+    # The variance of each mean, from its own replicates if it has any, since the noise may vary.
+    squares = (pilot.y[:, kept] - means[:, numbers]) ** 2 * counted.row_weights
+    own = np.array([np.bincount(numbers, output) for output in squares]) / np.maximum(sizes - 1, 1)
+    variances = np.where(sizes >= 2, own, within[:, None]) / sizes
+    between, expected = np.sum(residual**2, axis=1) / left, variances.mean(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        is_shared = special.fdtrc(left, sizes.sum() - len(sizes), between / expected) < _SIGNIFICANCE
+        evenness = np.nan_to_num(expected**2 / np.mean(variances**2, axis=1), nan=1.0)
+        within_df = evenness * (sizes.sum() - len(sizes))
+        is_shared = special.fdtrc(evenness * left, within_df, between / expected) < _SIGNIFICANCE
         return float(np.max((between - expected) / (between - expected + within), where=is_shared, initial=0))
 
 

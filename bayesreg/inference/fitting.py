@@ -97,7 +97,7 @@ def fit(
     if standardize is not False and (
         model is None or (isinstance(model, Model) and model.network.standardizes)
     ):
-        data = screened(data, labels, groups)
+        data = screened(data, labels)
     return fit_dataset(data, model, method, standardize, device, run, labels)
 
 
@@ -152,7 +152,9 @@ def _prepared(
 
 
 def _fit_problem(method: Method, problem: Problem, run: Run) -> Fit:
-    return method.fit(allowing_for_groups(problem, method.notices_replicates, run), run)
+    problem, notes = allowing_for_groups(problem, method.notices_replicates, run)
+    result = method.fit(problem, run)
+    return replace(result, notes=(*result.notes, *notes))
 
 
 def problem_for(model: Model, method: Method, data: Dataset, standardize: bool | None) -> Problem:
@@ -183,7 +185,13 @@ def problem_for(model: Model, method: Method, data: Dataset, standardize: bool |
 def _check_function(network: Function, data: Dataset) -> None:
     outputs = data.y.shape[1]
     for rows in (len(data.X), 1):
-        shape = network.result_shape(rows, data.X.shape[1])
+        try:
+            shape = network.result_shape(rows, data.X.shape[1])
+        except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
+            raise TypeError(
+                "the Function's f must be written with jax.numpy: jnp.exp for np.exp or math.exp, and "
+                "jnp.where for an if"
+            ) from error
         if shape != (rows, outputs) and (outputs > 1 or shape not in ((rows,), () if rows == 1 else None)):
             raise ValueError(
                 f"the Function's f returns shape {shape} for X of shape {(rows, data.X.shape[1])}, "

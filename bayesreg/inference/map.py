@@ -56,7 +56,7 @@ class MAP(Optimizing):
         if is_flat and not isinstance(search.prior.hyperprior, Fixed):
             reason = "the weights collapsed to zero: there is no other mode, so the fit is flat; use Evidence"
             outcome = replace(outcome, converged=False, reason=reason)
-        elif _interpolates(search, mode, first_error):
+        elif mode.step == search.steps and _interpolates(search, mode, first_error):
             reason = (
                 "the noise collapsed to zero: the network interpolates the data; use Evidence or fewer units"
             )

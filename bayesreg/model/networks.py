@@ -216,7 +216,7 @@ class Function(Network):
 
     def snapshot(self) -> "Function":
         """With `f` and `init` as they are now, whatever becomes of them and of the globals that `f` reads."""
-        return replace(self, f=Snapshot(self.f), init=jax.tree.map(copy.copy, self.init))
+        return replace(self, f=Snapshot(self.f), init=copy.deepcopy(self.init))
 
     def pytree(self, blocks: Sequence[Any]) -> Any:
         return jax.tree.unflatten(self._tree, blocks)

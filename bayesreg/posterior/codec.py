@@ -168,7 +168,7 @@ class Writer:
         if isinstance(native, nw.DataFrame):
             columns = {name: native.get_column(name).to_numpy() for name in native.columns}
             return {"frame": self.write(columns), "rows": self.write(nw.maybe_get_index(native))}
-        raise TypeError(f"a fit that holds a {type(value).__name__} of your own cannot be saved")
+        raise TypeError(f"a fit that holds a {type(value).__name__} of your own cannot be saved; pickle it")
 
 
 def _is_plain(tree: Any) -> bool:

@@ -28,7 +28,7 @@ def table(fit: "Fit", probability: float) -> pd.DataFrame:
         mean, std, ends = draws.mean(axis=0), draws.std(axis=0), np.quantile(draws, [1 - tail, tail], axis=0)
         error = np.full(len(mean), np.nan)
     columns = {"mean": mean, "std": std, "lower": ends[0], "upper": ends[1], "standard_error": error}
-    return pd.DataFrame(columns, _names(layout))
+    return pd.DataFrame(columns, _names(layout)).iloc[_given_order(layout)]
 
 
 def correlations(fit: "Fit") -> pd.DataFrame:
@@ -39,7 +39,8 @@ def correlations(fit: "Fit") -> pd.DataFrame:
         spread = (draws := _draws(fit, layout)) - draws.mean(axis=0)
     with np.errstate(invalid="ignore"):  # a pruned parameter has none
         unit = spread / np.linalg.norm(spread, axis=0)
-    return pd.DataFrame(unit.T @ unit, _names(layout), _names(layout))
+    order = _given_order(layout)
+    return pd.DataFrame(unit.T @ unit, _names(layout), _names(layout)).iloc[order, order]
 
 
 def _layout(fit: "Fit") -> Layout:
@@ -50,6 +51,14 @@ def _layout(fit: "Fit") -> Layout:
 
 def _draws(fit: "Fit", layout: Layout) -> Array:
     return layout.from_sites(fit.draws(5000).variables).reshape(-1, layout.size)
+
+
+def _given_order(layout: Layout) -> Array:
+    """JAX sorts a dict's keys; this puts the parameters back as the user listed them."""
+    init = getattr(layout.network, "init", None)
+    rank = {str(key): at for at, key in enumerate(init)} if isinstance(init, dict) else {}
+    ranks = [rank.get(block.layer, 0) for block in layout.blocks for _ in range(block.size)]
+    return np.argsort(ranks, kind="stable")
 
 
 def _names(layout: Layout) -> pd.Index:

@@ -26,9 +26,7 @@ if TYPE_CHECKING:
 
 def write(fit: "Fit", path: Any) -> None:
     if fit.layout is None or not fit.layout.is_stock or isinstance(fit.posterior, ProgramDraws):
-        raise ValueError(
-            "a model with your own function or part needs JAX, so it has no NumPy export; use save"
-        )
+        raise ValueError("a model with your own function or part needs JAX, so it has no NumPy export")
     if Path(path).suffix != ".py":
         raise ValueError(f'the export is a Python module, so its name must end in ".py", unlike {path}')
     posterior, data = fit.posterior, fit.data

@@ -58,7 +58,7 @@ def _inputs(columns: list[dict[str, Any]], given: list[str], X: Any) -> Any:
         name, levels = column["name"], column["levels"]
         if levels is None:
             values = np.asarray(by_name[name], float)[:, None]
-            is_missing = np.isnan(values) | np.isin(values, column["codes"])
+            is_missing = ~((column["limits"][0] <= values) & (values <= column["limits"][1]))
             is_unknown = is_missing[:, 0] & (column["fill"] is None)
             filled = (
                 [values]

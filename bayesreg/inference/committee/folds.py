@@ -31,8 +31,7 @@ def shuffled_for_folds(data: Dataset, rng: np.random.Generator) -> Dataset:
 def held_out_rows(data: Dataset, folds: int, rng: np.random.Generator) -> list[Array]:
     """For each fold a run of the shuffled rows, or some whole groups. After five folds they begin again."""
     rows = len(data.X)
-    if data.groups is not None:
-        groups = len(np.unique(data.groups))
+    if data.groups is not None and (groups := len(np.unique(data.groups))) > 1:
         parts = min(FIFTHS, groups)
         part_of = dealt(data.groups, parts, rng)
         count = max(folds, parts) if groups < _ENOUGH_GROUPS else folds

@@ -16,6 +16,7 @@ from bayesreg.inference.committee.recipes import Recipe, around_outliers, for_gr
 from bayesreg.inference.committee.stacking import Stack, stack
 from bayesreg.inference.committee.trials import Snapshot, complete, member_posterior, run_trial
 from bayesreg.inference.dependence import (
+    REPLICATES_NOTE,
     allowing_for_groups,
     correlation_in_groups,
     correlation_in_replicates,
@@ -64,7 +65,7 @@ class Committee:
         if len(shuffled.X) < 2 * FIFTHS:
             line = Problem(with_outputs(Model(Linear()), data), data, Scaling.standard(data))
             note = "There are too few rows to choose among models, so this one is linear."
-            return replace(Evidence().fit(allowing_for_groups(line, False, run), run), notes=(note,))
+            return replace(Evidence().fit(allowing_for_groups(line, False, run)[0], run), notes=(note,))
         sample, searching = shuffled.take(slice(_MOST_TRIAL_ROWS)), run.first(_TRIALS_SHARE_OF_BUDGET)
         recipes, folds = plan(sample, run.budget)
         far = far_rows(recipes, shuffled, len(sample.X), run.first(_SCREEN_SHARE_OF_BUDGET))
@@ -89,6 +90,7 @@ class Committee:
             trusted.discounted(correlation).row_weights.sum() / trusted.counts.sum() if correlation else 1.0,
         )
         chosen = _chosen(candidates, weights.shares, len(shuffled.X) // len(sample.X))
+        notes = _notes(weights, correlation) + (REPLICATES_NOTE,) * bool(correlation and data.groups is None)
         if correlation:
             data = replace(data, groups=data.together)
         fits, shares = zip(*self._complete(chosen, shuffled, far, data, weights, run), strict=True)
@@ -98,7 +100,7 @@ class Committee:
             fits,
             np.array(shares),
             stop_reason=reason + "; the time budget cut the search short" * was_rushed,
-            notes=_notes(weights, correlation),
+            notes=notes,
             method=self,
             is_committee=True,
             effective_parameters=float(
@@ -190,9 +192,7 @@ def _notes(weights: Stack, correlation: float) -> tuple[str, ...]:
     factors = ", ".join(f"{factor:.2f}" for factor in weights.calibration.flat)
     notes = [f"Calibration on the held-out rows multiplied each member's deviations by {factors}."]
     if correlation:
-        notes.append(
-            f"Within a group, or at one setting of X, the errors have a correlation of {correlation:.2f}."
-        )
+        notes.append(f"Within a group the errors have a correlation of {correlation:.2f}.")
     return tuple(notes)
 
 
