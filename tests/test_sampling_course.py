@@ -134,8 +134,9 @@ def test_a_checkpoint_of_another_run_is_refused_and_left_alone(tmp_path):
         br.fit(X, y, MODEL, method)
 
 
-def test_a_checkpoint_in_format_1_resumes(tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "saved" / "checkpoint-1", tmp_path / "run")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_of_every_format_resumes(version, tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "saved" / f"checkpoint-{version}", tmp_path / "run")
     saved = np.hstack([np.load(file)["sites/weights"] for file in sorted(folder.glob("*block*"))])
     method = br.HMC(chains=2, warmup=20, draws=30, checkpoint=folder)
     resumed = weights(

@@ -31,7 +31,7 @@ def screened(data: Dataset, labels: Any) -> Dataset:
     counted, columns, parts, notes = data.row_weights > 0, [], [], list[str]()
     for column, at in zip(encoding.columns, encoding.slices.values(), strict=True):
         inputs = data.X[:, at]
-        can_go = len(encoding.columns) - len(notes) > 1
+        can_go = bool(columns) or column is not encoding.columns[-1]
         if can_go and (reason := _reason_to_drop(column, inputs, data)):
             notes.append(f"Column {column.name!r} was left out: {reason}.")
             continue
