@@ -75,6 +75,11 @@ def test_long_tails_are_seldom_taken_for_outliers(rows, rng):
     assert np.mean([far_rows(draw()).any() for draw in draws for _ in range(100)]) < 0.05
 
 
+def test_gains_and_losses_among_many_zeros_are_no_outliers(rng):
+    y = (rng.random(400) < 0.15) * rng.normal(3, 10, 400)
+    assert not unexplained(y, y, y != 0, np.ones(400)).any()
+
+
 @given(st.integers(40, 2000), st.sampled_from([-1, 1]), st.integers(0, 99))
 def test_a_slipped_decimal_point_is_found(rows, sign, seed):
     y = sign * np.random.default_rng(seed).normal(50, 3, rows)

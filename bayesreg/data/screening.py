@@ -28,7 +28,7 @@ _TIME_OR_PLACE = re.compile(
 def screened(data: Dataset, labels: Any) -> Dataset:
     """The data without such columns, and with such cells missing. Each change is a note and a warning."""
     encoding = data.encoding or Encoding(tuple(map(Column, data.input_names)), data.input_names, (), True)
-    counted, columns, parts, notes = data.row_weights > 0, [], [], list[str]()
+    counted, columns, parts, notes = data.row_weights > 0, list[Column](), [], list[str]()
     for column, at in zip(encoding.columns, encoding.slices.values(), strict=True):
         inputs = data.X[:, at]
         can_go = bool(columns) or column is not encoding.columns[-1]

@@ -78,7 +78,10 @@ def unexplained(y: Array, residual: Array, is_far: Array, counts: Array) -> Arra
     if y.min() >= 0 and found.any():  # noise in proportion to the mean is the other usual account
         size = np.maximum(y - residual, np.quantile(y[y > 0], 0.25))
         found &= (residual < 0) | _apart_from_their_tail(residual / size, is_far, is_tied, counts)
-    return found | _on_both_sides(y, residual, is_far, found, counts)
+    if is_tied.all():
+        return found
+    # Of a y that is mostly zero, the other values say what is ordinary.
+    return found | _on_both_sides(y, residual, is_far, found, counts * ~is_tied)
 
 
 def _apart_from_their_tail(residual: Array, is_far: Array, is_tied: Array, counts: Array) -> Array:
