@@ -95,7 +95,9 @@ def test_a_short_time_budget_bounds_the_algebra_on_a_wide_table(rng):
     X = rng.normal(size=(900, 5)) @ rng.normal(size=(5, 900)) + rng.normal(size=(900, 900))
     y = X[:, :50].sum(axis=1)
     fit = br.fit(X, y, time_budget=0.1)
-    assert fit.layout.inputs == 120 and rms(fit.predict(X).mean - y) < 0.3 * y.std()
+    # The five factors leave the noise of the fifty columns that y sums.
+    assert fit.layout.inputs == 120 and rms(fit.predict(X).mean - y) < np.sqrt(50)
+    assert np.median(fit.predict(X).std) == pytest.approx(np.sqrt(50), rel=0.2)
     scaled = (X - X.mean(axis=0)) / X.std(axis=0)
     leading = np.linalg.svd(scaled, full_matrices=False)[2][:5]
     np.testing.assert_allclose(np.abs(np.diag(leading @ fit.scaling.axes[:, :5])), 1, atol=1e-6)

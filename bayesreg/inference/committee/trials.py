@@ -7,7 +7,7 @@ import numpy as np
 from bayesreg.data.tables import Array
 from bayesreg.inference.committee.centring import centred
 from bayesreg.inference.committee.outliers import FarRows
-from bayesreg.inference.evidence import FALL, rounds, warm_up
+from bayesreg.inference.evidence import FALL, evidence_rule, rounds, warm_up
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.results import Outcome, gaussian_posterior, observations_left
 from bayesreg.inference.run import Run
@@ -43,6 +43,10 @@ def run_trial(
     search = Search.fresh(partial, problem.layout.random_weights(rng, problem.X), rng)
     search.allow_rounding(_TOLERANCE)
     warm_up(search, run)
+    for _ in range(2 if problem.is_linear and run.is_out_of_time() else 0):
+        # The one member of a spent budget must still learn the noise, which starts as all of y's variance.
+        evidence_rule(search, search.mode())
+        search.descend(1)
     settling = Settling(search, run, _TOLERANCE, steps, _TOLERANCE)
     dampings = {}
     for best, latest in rounds(search, settling, 1 if problem.is_linear else _STEPS_A_ROUND):  # noqa: B007
