@@ -83,9 +83,11 @@ def main():
         certified = np.array(re.findall(r"^\s+B\d\s+(\S+)\s+(\S+)", file.read_text(), re.MULTILINE), float)
         fit = br.fit(X, table[:, 0], br.Model(br.Linear()), br.Regularized(0), standardize=False)
         origin = fit.predict(np.zeros((1, X.shape[1])))
+        left = len(X) - len(certified)  # NIST gives the scale of Student's t, and we its standard deviation
+        standard_error = origin.function_std * np.sqrt(1 - 2 / left)
         print(
             f"{name}: {digits(np.roll(fit.weights, 1), certified[:, 0]):.1f} digits, "
-            f"and {digits(origin.function_std, certified[0, 1]):.1f} of the intercept's deviation"
+            f"and {digits(standard_error, certified[0, 1]):.1f} of the intercept's deviation"
         )
 
 
