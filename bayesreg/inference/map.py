@@ -61,7 +61,7 @@ class MAP(Optimizing):
                 "the noise collapsed to zero: the network interpolates the data; use Evidence or fewer units"
             )
             outcome = replace(outcome, converged=False, reason=reason)
-        return replace(gaussian_fit(self, outcome), posterior=gaussian_posterior(problem, _unbiased(outcome)))
+        return gaussian_fit(self, outcome, posterior=gaussian_posterior(problem, _unbiased(outcome)))
 
 
 def _gentle_rule(search: Search, mode: Mode) -> float:

@@ -97,8 +97,18 @@ def _noise_field(problem: Problem, level: NoiseLevel) -> NoiseField | None:
     return NoiseField(network, low, np.minimum(high, np.log(span)), level.weight_precision)
 
 
-def gaussian_fit(method: Any, outcome: Outcome, *, has_evidence: bool = False, tuned: bool = True) -> Fit:
-    """`tuned` says that the alphas came from their hyperprior, and not from the user."""
+def gaussian_fit(
+    method: Any,
+    outcome: Outcome,
+    *,
+    has_evidence: bool = False,
+    tuned: bool = True,
+    posterior: GaussianPosterior | None = None,
+) -> Fit:
+    """`tuned` says that the alphas came from their hyperprior, and not from the user.
+
+    `posterior` is by default the Gaussian at the outcome's mode.
+    """
     problem, mode = outcome.search.problem, outcome.mode
     weights, approximation = mode.point.weights, mode.approximation
     log_evidence = mode.log_evidence + problem.log_jacobian
@@ -106,7 +116,7 @@ def gaussian_fit(method: Any, outcome: Outcome, *, has_evidence: bool = False, t
         log_evidence = log_evidence_of_groups(problem, mode)
     return Fit(
         method=method,
-        posterior=gaussian_posterior(problem, mode),
+        posterior=posterior or gaussian_posterior(problem, mode),
         converged=outcome.converged,
         stop_reason=outcome.reason
         + bounds_touched(problem, mode.precision if tuned else None, mode.level.precision),

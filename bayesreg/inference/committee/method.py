@@ -156,9 +156,8 @@ class Committee:
                 posterior = member_posterior(problems[recipe], outcome.mode)
                 posterior = replace(posterior, calibration=weights.calibration)
                 bar.update()
-                return replace(
-                    gaussian_fit(self, outcome, has_evidence=True), posterior=posterior, data=given
-                ), share
+                fit = gaussian_fit(self, outcome, has_evidence=True, posterior=posterior)
+                return replace(fit, data=given), share
 
             return [member for member in run.map(finish, chosen) if member is not None]
 
