@@ -25,6 +25,7 @@ _UNLIKELY = 0.02
 _LIGHTEST_TAIL, _HEAVY_TAIL = 0.25, 1.0
 _INDEX_BY_LEAN = 0.6  # gives log-normal and exponential noise about their tails' own indices
 _LEAST_GAP, _LEAST_TAIL_ROWS = 1.5, 3
+_SPREAD_OF_OUTLIERS = 3.0  # gross errors of one cause differ in size by about this factor
 
 
 class FarRows(NamedTuple):
@@ -109,7 +110,7 @@ def _on_both_sides(y: Array, residual: Array, is_far: Array, is_apart: Array, co
     if fewer.sum() < 2 and not is_apart[fewer].any():
         return np.zeros(len(y), bool)
     # On the side with more, the smaller ones may be the y's own tail.
-    as_far = is_far & (np.abs(residual) >= np.abs(residual[fewer]).min() / _LEAST_GAP)
+    as_far = is_far & (np.abs(residual) >= np.abs(residual[fewer]).min() / _SPREAD_OF_OUTLIERS)
     sides = [np.sum(as_far & (sign * residual > 0)) for sign in (1, -1)]
     return as_far & (special.bdtr(min(sides), sum(sides), 0.5) > _UNLIKELY / 20)
 
