@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from problems import coverage, rms
 
 import bayesreg as br
-from bayesreg.inference.committee.outliers import unexplained
+from bayesreg.inference.committee.outliers import shares_in_mean
 
 QUICK = br.Committee(folds=2)
 
@@ -60,9 +60,21 @@ def test_a_frequent_second_mode_is_part_of_the_mean(rng):
     assert np.mean(fit_quietly(x, y).predict(x).mean - y) == pytest.approx(0, abs=0.05)
 
 
-def far_rows(y):
+def shares(y):
     residual, (low, high) = y - np.median(y), np.quantile(y, [0.1, 0.9])
-    return unexplained(y, residual, np.abs(residual) > 1.5 * (high - low), np.ones(len(y)))
+    return shares_in_mean(y, residual, np.abs(residual) > 1.5 * (high - low), np.ones(len(y)))
+
+
+def far_rows(y):
+    return shares(y) == 0
+
+
+@pytest.mark.parametrize("rows", [30, 300])
+def test_drawing_in_doubtful_rows_gains_more_than_it_biases_a_skewed_mean(rows, rng):
+    samples, truth = rng.lognormal(0, 1.2, (500, rows)), np.exp(1.2**2 / 2)
+    errors = np.array([np.average(y, weights=shares(y)) for y in samples]) - truth
+    plain = samples.mean(axis=1) - truth
+    assert rms(errors) < rms(plain) and abs(np.mean(errors - plain)) < 0.3 * plain.std()
 
 
 @pytest.mark.parametrize("rows", [30, 300, 3000])
@@ -77,7 +89,7 @@ def test_long_tails_are_seldom_taken_for_outliers(rows, rng):
 
 def test_gains_and_losses_among_many_zeros_are_no_outliers(rng):
     y = (rng.random(400) < 0.15) * rng.normal(3, 10, 400)
-    assert not unexplained(y, y, y != 0, np.ones(400)).any()
+    assert (shares_in_mean(y, y, y != 0, np.ones(400)) == 1).all()
 
 
 @given(st.integers(40, 2000), st.sampled_from([-1, 1]), st.integers(0, 99))

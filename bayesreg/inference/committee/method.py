@@ -91,6 +91,10 @@ class Committee:
         )
         chosen = _chosen(candidates, weights.shares, len(shuffled.X) // len(sample.X))
         notes = _notes(weights, correlation) + (REPLICATES_NOTE,) * bool(correlation and data.groups is None)
+        if doubtful := np.count_nonzero(far.shares % 1):
+            notes += (
+                f"The mean takes {doubtful} far values of y as no further out than its tail usually reaches.",
+            )
         if correlation:
             data = replace(data, groups=data.together)
         fits, shares = zip(*self._complete(chosen, shuffled, far, data, weights, run), strict=True)

@@ -20,7 +20,10 @@ _MOST_SUSPECTS = 0.25
 # Rows that all lie to one side move the mean, so only this share of them can be set aside, or a handful.
 _MOST_ONE_SIDED, _HANDFUL = 0.03, 5
 _TIED = 0.25  # of the rows at one value: a zero-heavy y
-_UNLIKELY = 0.02
+_UNLIKELY, _USUAL = (
+    0.02,
+    0.4,
+)  # how often a tail leaves a gap that sets rows aside, and one that counts in full
 # Pareto tail indices: about that of a normal's upper tail, and that of a tail with no mean.
 _LIGHTEST_TAIL, _HEAVY_TAIL = 0.25, 1.0
 _INDEX_BY_LEAN = 0.6  # gives log-normal and exponential noise about their tails' own indices
@@ -29,14 +32,18 @@ _SPREAD_OF_OUTLIERS = 3.0  # gross errors of one cause differ in size by about t
 
 
 class FarRows(NamedTuple):
-    """Masks. No skewed noise would put the `outliers` where they are, so they are set aside.
+    """No skewed noise would put the `outliers` where they are, so their share in the mean of y is zero.
 
     The `suspects` include them, and perhaps a handful more that could be real. Those count towards the mean,
     but members are also tried without them, so that they cannot bend the function.
     """
 
     suspects: Array
-    outliers: Array
+    shares: Array
+
+    @property
+    def outliers(self) -> Array:
+        return self.shares == 0
 
 
 def far_rows(recipes: list[Recipe], data: Dataset, fitted_rows: int, run: Run) -> FarRows:
@@ -45,7 +52,7 @@ def far_rows(recipes: list[Recipe], data: Dataset, fitted_rows: int, run: Run) -
     A robust line misses them by far, as does a robust network fitted without them. "Far" is against both the
     error bars and the spread of y. The fits use the first `fitted_rows` rows.
     """
-    is_far, none = np.ones(data.y.shape, bool), FarRows(*np.zeros((2, len(data.X)), bool))
+    is_far, none = np.ones(data.y.shape, bool), FarRows(np.zeros(len(data.X), bool), np.ones(len(data.X)))
     for is_linear in (True, False):
         if run.is_out_of_time():
             return none
@@ -65,28 +72,36 @@ def far_rows(recipes: list[Recipe], data: Dataset, fitted_rows: int, run: Run) -
         if not 0 < is_far.any(axis=1).mean() < _MOST_SUSPECTS:
             return none
     outputs = zip(data.y.T, residual.T, is_far.T, strict=True)
-    outliers = np.logical_or.reduce([unexplained(*output, data.row_weights) for output in outputs])
-    suspects = np.asarray(is_far.any(axis=1))
-    return FarRows(suspects if np.sum(suspects & ~outliers) <= _HANDFUL else outliers, outliers)
+    shares = np.min([shares_in_mean(*output, data.row_weights) for output in outputs], axis=0)
+    suspects, outliers = np.asarray(is_far.any(axis=1)), shares == 0
+    if np.sum(suspects & ~outliers) > _HANDFUL:  # so many are a tail, and a well-known one
+        return FarRows(outliers, 1.0 - outliers)
+    return FarRows(suspects, shares)
 
 
-def unexplained(y: Array, residual: Array, is_far: Array, counts: Array) -> Array:
-    """Those of the far rows of one output that are no part of a skewed or zero-heavy distribution."""
+def shares_in_mean(y: Array, residual: Array, is_far: Array, counts: Array) -> Array:
+    """For one output. Zero for far rows that are no part of a skewed or zero-heavy distribution.
+
+    A row that may or may not be such a part counts as if it lay no further out than the tail usually reaches.
+    """
     _, numbers = np.unique(y, return_inverse=True)
-    shares = np.bincount(numbers, counts) / counts.sum()
-    is_tied = (shares >= _TIED)[numbers]
-    found = _apart_from_their_tail(residual, is_far, is_tied, counts)
-    if y.min() >= 0 and found.any():  # noise in proportion to the mean is the other usual account
+    is_tied = (np.bincount(numbers, counts) >= _TIED * counts.sum())[numbers]
+    shares = _shares_by_tail(residual, is_far, is_tied, counts)
+    if y.min() >= 0 and shares.min() < 1:  # noise in proportion to the mean is the other usual account
         size = np.maximum(y - residual, np.quantile(y[y > 0], 0.25))
-        found &= (residual < 0) | _apart_from_their_tail(residual / size, is_far, is_tied, counts)
+        shares = np.maximum(
+            shares, (residual > 0) * _shares_by_tail(residual / size, is_far, is_tied, counts)
+        )
+    if is_tied.any():  # the few large values of a zero-heavy y are most of its mean
+        shares = np.ceil(shares)
     if is_tied.all():
-        return found
+        return shares
     # Of a y that is mostly zero, the other values say what is ordinary.
-    return found | _on_both_sides(y, residual, is_far, found, counts * ~is_tied)
+    return shares * ~_on_both_sides(y, residual, is_far, shares == 0, counts * ~is_tied)
 
 
-def _apart_from_their_tail(residual: Array, is_far: Array, is_tied: Array, counts: Array) -> Array:
-    found, rows = np.zeros(len(residual), bool), counts.sum()
+def _shares_by_tail(residual: Array, is_far: Array, is_tied: Array, counts: Array) -> Array:
+    shares, rows = np.ones(len(residual)), counts.sum()
     most = max(_MOST_ONE_SIDED * rows, min(_HANDFUL, np.ceil(rows / 10)))
     for signed in (residual, -residual):
         side = np.flatnonzero((signed > 0) & ~is_tied)
@@ -98,8 +113,8 @@ def _apart_from_their_tail(residual: Array, is_far: Array, is_tied: Array, count
         # A few rows say little about a tail, but a bulk that leans that way shows that it is long.
         lean = max(np.log(sizes[candidates:].mean() / below.mean()), 0) if len(below) else np.inf
         index = _HEAVY_TAIL if is_tied.any() else min(_LIGHTEST_TAIL + _INDEX_BY_LEAN * lean, _HEAVY_TAIL)
-        found[side[: _beyond_a_gap(sizes, candidates, index)]] = True
-    return found
+        shares[side[:candidates]] = _shares_by_gaps(sizes, candidates, index)
+    return shares
 
 
 def _on_both_sides(y: Array, residual: Array, is_far: Array, is_apart: Array, counts: Array) -> Array:
@@ -115,17 +130,17 @@ def _on_both_sides(y: Array, residual: Array, is_far: Array, is_apart: Array, co
     return as_far & (special.bdtr(min(sides), sum(sides), 0.5) > _UNLIKELY / 20)
 
 
-def _beyond_a_gap(sizes: Array, candidates: int, least_index: float) -> int:
-    """How many of the falling `sizes` stand apart from the tail that the rest make.
+def _shares_by_gaps(sizes: Array, candidates: int, least_index: float) -> Array:
+    """For the first of the falling `sizes`: zero beyond an unlikely gap, and less than one beyond a wide one.
 
     In a Pareto tail the log gap below the k largest, times k, is exponential with the tail's index for its
     mean. Hill's estimate from the next values gives that index.
     """
-    logs = np.log(sizes)
+    logs, shares = np.log(sizes), np.ones(candidates)
     for count in range(candidates, 0, -1):
         gap, rest = logs[count - 1] - logs[count], logs[count:]
         used = max(min(len(rest) // 3, 4 * int(np.sqrt(len(rest)))), _LEAST_TAIL_ROWS)
-        index = max(np.mean(rest[:used]) - rest[used], least_index)
-        if gap > np.log(_LEAST_GAP) and count * gap / index > -np.log(_UNLIKELY):
-            return count
-    return 0
+        mean_gap = max(np.mean(rest[:used]) - rest[used], least_index) / count
+        usual, unlikely = np.maximum(-np.log([_USUAL, _UNLIKELY]) * mean_gap, np.log(_LEAST_GAP))
+        shares[:count] *= 0 if gap > unlikely else np.exp(min(usual - gap, 0))
+    return shares

@@ -81,5 +81,5 @@ def complete(problem: Problem, snapshot: Snapshot, far: FarRows, counts: Array, 
     is_linear = problem.is_linear
     settling = Settling(search, run, 1e-8, 100 if is_linear else 1, _TOLERANCE)
     *_, (_, latest) = rounds(search, settling, 1 + mode.step // 32)
-    mode = centred(problem, search.exactly(latest.mode), counts * ~far.outliers, far.suspects)
+    mode = centred(problem, search.exactly(latest.mode), counts * far.shares, far.suspects)
     return Outcome(search, mode, True, f"a committee member, stopped after {search.steps} steps")
