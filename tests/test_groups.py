@@ -94,6 +94,14 @@ def test_a_slopes_interval_holds_when_each_specimen_has_its_own(rng):
     assert 0.85 < np.mean(inside) < 0.95
 
 
+def test_a_sampled_slopes_interval_holds_when_each_specimen_has_its_own(rng):
+    group, x = np.repeat(np.arange(20), 10), np.tile(np.linspace(-1, 1, 10), 20)
+    y = rng.normal(2, 0.5, 20)[group] * x + rng.normal(0, 0.05, 200)
+    draws = br.fit(x, y, LINE, SHORT_HMC, groups=group).function_draws([0.0, 1.0])
+    slopes = [np.polyfit(x[:10], part, 1)[0] for part in np.split(y, 20)]
+    assert np.diff(draws).std() == pytest.approx(stats.sem(slopes), rel=0.2)
+
+
 def test_the_evidence_is_that_of_correlated_rows(rng):
     X, y = replicated(40, rng, noise=0.7)
     model = br.Model(br.Linear(intercept=False), br.priors.Gaussian("all", 2.0))

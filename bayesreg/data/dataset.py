@@ -94,11 +94,14 @@ class Dataset:
         """The groups that a split of the rows must keep whole, if there are any."""
         return self.replicates if self.groups is None else self.groups
 
-    def discounted(self, correlation: float, least_rows: float = 0) -> "Dataset":
-        """With each group counting for as many independent rows as it equals, and all for `least_rows`."""
+    def discounted(self, correlation: float, least_rows: float = 0, effect: float = 1.0) -> "Dataset":
+        """With each group counting for as many independent rows as it equals, and all for `least_rows`.
+
+        Any further design `effect` divides every row's weight.
+        """
         assert self.groups is not None
         sizes = np.bincount(self.groups, self.counts)[self.groups]
-        discount = 1 / (1 + np.maximum(sizes - 1, 0) * correlation)
+        discount = 1 / (effect * (1 + np.maximum(sizes - 1, 0) * correlation))
         discount *= max(least_rows / float(self.counts @ discount), 1.0)
         return replace(self, row_weights=self.counts * discount, correlation=correlation, discount=discount)
 

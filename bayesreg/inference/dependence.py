@@ -15,10 +15,11 @@ from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.inference import forms
 from bayesreg.inference.evidence import Evidence
+from bayesreg.inference.jackknife import design_effect
 from bayesreg.inference.problem import Problem, with_outputs
 from bayesreg.inference.run import Run
 from bayesreg.model.model import Model
-from bayesreg.model.networks import MLP, Function
+from bayesreg.model.networks import MLP, Function, Linear
 
 _PILOT = Evidence(max_steps=100, tolerance=1e-4)
 _SHARE_OF_BUDGET = 0.2
@@ -61,9 +62,23 @@ def allowing_for_groups(
     return _discounted(replace(problem, data=replace(data, groups=settings)), correlation), (REPLICATES_NOTE,)
 
 
-def _discounted(problem: Problem, correlation: float) -> Problem:
+def _discounted(problem: Problem, correlation: float, effect: float = 1.0) -> Problem:
     least = problem.layout.size + _SPARE_ROWS if problem.model.prior.is_flat else 0
-    return replace(problem, data=problem.data.discounted(correlation, least))
+    return replace(problem, data=problem.data.discounted(correlation, least, effect))
+
+
+def discounted_for_sampling(problem: Problem, run: Run) -> Problem:
+    """Discounted further if groups differ by more than an offset, since draws get no jackknife afterwards."""
+    data, network = problem.data, problem.model.network
+    if data.discount is None:
+        return problem
+    pilot = pilot_problem(data, problem)
+    if isinstance(network, Linear):
+        pilot = replace(problem, model=Model(network, outputs=problem.model.outputs))
+    if forms.best(pilot).columns is not None:  # too large for the jackknife, so assume the worst
+        return _discounted(problem, 1.0)
+    effect = design_effect(pilot, _PILOT.search(pilot, run.first(_SHARE_OF_BUDGET), 0).mode)
+    return _discounted(problem, data.correlation, max(effect, 1.0))
 
 
 def correlation_in_groups(pilot: Problem, run: Run) -> float:

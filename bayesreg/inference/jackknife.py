@@ -14,11 +14,13 @@ from bayesreg.data.groups import members_of
 from bayesreg.data.tables import Array
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.search import Mode
+from bayesreg.model.networks import MLP
 from bayesreg.posterior.gaussian import GaussianPosterior
 
 _BLOCK_ELEMENTS = 2**22
 _JITTER = 1e-8  # for a direction that one group alone determines
 _MATCHED_QUANTILE = 0.95
+_MOST_PROBED_ROWS, _USUAL_ROWS = 500, 0.8
 
 
 class LeftOut(NamedTuple):
@@ -57,6 +59,37 @@ def leave_groups_out(
     return LeftOut(residual, scatter, information)
 
 
+def _left_out_at(problem: Problem, mode: Mode) -> LeftOut:
+    """The scatter has the jackknife's factor for the number of groups."""
+    data, level, residual = problem.data, mode.level, problem.y - mode.point.values
+    likelihood = problem.likelihood(level)
+    score = likelihood.family.reweighting(residual / level.scale, level.df) * residual / level.scale**2
+    precision, score = likelihood.information * data.row_weights, score * data.row_weights
+    found = leave_groups_out(problem, mode.point.weights, mode.approximation.root, precision, score)
+    return found._replace(scatter=found.scatter * (1 - 1 / _count_groups(problem)))
+
+
+def _count_groups(problem: Problem) -> int:
+    assert problem.data.groups is not None
+    return len(np.unique(problem.data.groups[problem.data.row_weights > 0]))
+
+
+def design_effect(problem: Problem, mode: Mode) -> float:
+    """The jackknife's variance over the likelihood's, where that ratio is greatest.
+
+    It is taken for the function at the rows, and for the parameters too unless they are a network's weights.
+    """
+    left_out, root = _left_out_at(problem, mode), mode.approximation.root
+    X = problem.X[:: -(-len(problem.X) // _MOST_PROBED_ROWS)]
+    directions = bind(problem.layout, X, True).tangents(mode.point.weights, root).reshape(len(root), -1)
+    if not isinstance(problem.model.network, MLP):
+        directions = np.hstack([directions, root])
+    excess = np.sum(directions * ((left_out.scatter - left_out.information) @ directions), axis=0)
+    ratios = 1 + excess / np.maximum(np.sum(directions**2, axis=0), 1e-300)
+    # A network's ratio is wild at the few rows that one group alone decides.
+    return float(np.quantile(ratios, _USUAL_ROWS if isinstance(problem.model.network, MLP) else 1))
+
+
 def _solve_without(Z: Array, vector: Array) -> Array:
     """(I - Z Z')^-1 times the vector, by whichever side of Z is shorter."""
     if Z.shape[1] >= len(Z):
@@ -67,17 +100,9 @@ def _solve_without(Z: Array, vector: Array) -> Array:
 def for_a_new_group(problem: Problem, mode: Mode, posterior: GaussianPosterior) -> GaussianPosterior:
     """With the jackknife's covariance where the data decide, the prior's elsewhere, and noise to match."""
     data, weights, root = problem.data, mode.point.weights, mode.approximation.root
-    likelihood, family, level = problem.likelihood(mode.level), posterior.family, mode.level
-    residual = problem.y - mode.point.values
-    score = (
-        family.reweighting(residual / level.scale, level.df) * residual / level.scale**2 * data.row_weights
-    )
-    left_out = leave_groups_out(problem, weights, root, likelihood.information * data.row_weights, score)
-    assert data.groups is not None
-    groups, rows = len(np.unique(data.groups[data.row_weights > 0])), data.counts.sum()
-    values, vectors = np.linalg.eigh(
-        left_out.scatter * (1 - 1 / groups) + np.eye(len(root)) - left_out.information
-    )
+    family, level, residual = posterior.family, mode.level, problem.y - mode.point.values
+    left_out, groups, rows = _left_out_at(problem, mode), _count_groups(problem), data.counts.sum()
+    values, vectors = np.linalg.eigh(left_out.scatter + np.eye(len(root)) - left_out.information)
     root = np.flip(np.linalg.qr(((vectors * np.sqrt(np.maximum(values, 0))).T @ root)[:, ::-1], "r"))
 
     def variance_ratio(errors: Array) -> Array:

@@ -14,6 +14,7 @@ from bayesreg.curvature.threads import cores
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count, check_instance, check_positive, check_probability
 from bayesreg.data.scaling import Scaling
+from bayesreg.inference.dependence import discounted_for_sampling
 from bayesreg.inference.method import Method
 from bayesreg.inference.own_parts import own_density
 from bayesreg.inference.problem import Problem
@@ -130,7 +131,7 @@ class Sampling(Method):
         return plan, Threads(run), run
 
     def fit(self, problem: Problem, run: Run) -> Fit:
-        problem = as_begun(problem, self.checkpoint)
+        problem = discounted_for_sampling(as_begun(problem, self.checkpoint), run)
         plan, place, run = self.plan(problem.data, problem.layout.size, run)
         if own_density(problem.model):
             program, setup = programs.of_own_parts(problem, superchain_count(plan.chains), run)
