@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from bayesreg.inference import compiled_code
+
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
@@ -17,6 +19,8 @@ jax.monitoring.register_event_duration_secs_listener(
 @pytest.fixture
 def compilations():
     """A list that grows by one for each XLA compilation."""
+    if compiled_code.share_in_use() > 0.5:  # or a fit might drop the compiled code in mid-test
+        jax.clear_caches()
     _compilations.clear()
     return _compilations
 

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from bayesreg.curvature.rows import row_mesh
 from bayesreg.curvature.threads import become_worker, cores
 from bayesreg.data.options import check_count, check_positive
+from bayesreg.inference import compiled_code
 from bayesreg.posterior import devices
 
 _Item = TypeVar("_Item")
@@ -66,6 +67,7 @@ class Run:
     @contextmanager
     def on(self, chosen: tuple[Any, ...], shares_rows: bool = False) -> Iterator[None]:
         """Compute on the first of these devices, or with `shares_rows` on all of them."""
+        compiled_code.make_room()
         self.devices = chosen
         token = row_mesh.set(Mesh(np.array(chosen), ("rows",)) if shares_rows and len(chosen) > 1 else None)
         try:
