@@ -1,7 +1,7 @@
 from . import assess, datasets, location, plots, presets, pruning, selection, smoothers, timeseries
 from .assess import compare
-from .data.encoding import DataWarning
-from .data.files import read
+from .data.reading.files import read
+from .data.tables import DataWarning
 from .estimator import BayesianRegressor
 from .inference.committee.method import Committee
 from .inference.early_stopping import EarlyStopping

@@ -1,5 +1,6 @@
 """`BayesianRegressor`: `fit` behind scikit-learn's interface."""
 
+import copy
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -62,6 +63,12 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.prior, self.groups, self.noise, self.standardize = prior, groups, noise, standardize
         self.time_budget, self.device, self.random_state = time_budget, device, random_state
 
+    def __sklearn_clone__(self) -> Self:
+        """A JAX device cannot be copied, so clones share it."""
+        without = copy.copy(self)
+        without.device = None
+        return BaseEstimator.__sklearn_clone__(without).set_params(device=self.device)
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """A data frame may have categories and missing values. A row's weight is how often it counts.
 
@@ -78,6 +85,8 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             sample_weight = check_array(
                 sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight"
             )
+            if 0 < sample_weight.sum() < 1 + 1e-9:  # shares, which cannot be counts
+                sample_weight = sample_weight * np.count_nonzero(sample_weight) / sample_weight.sum()
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
@@ -112,5 +121,8 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The mean and, with `return_std`, the deviation of a new observation, noise included."""
+        check_is_fitted(self)
+        if nw.dependencies.is_into_dataframe(X):
+            validate_data(self, X, skip_check_array=True, reset=False)
         found = self.predict_distribution(X)
         return (found.mean, found.std) if return_std else found.mean

@@ -103,7 +103,7 @@ def test_forecasts_from_a_table_and_from_a_saved_fit(run):
         ("predict data.csv data.csv", "not a fit saved by bayesreg"),
         ("forecast data.csv", "--target"),
         ("forecast data.csv --target load --y-lags 500", "too short"),
-        ("forecast data.csv --target load --time serial", "not a number or a date"),
+        ("forecast data.csv --target load --time serial", "is not a date or a time"),
     ],
 )
 def test_a_mistake_is_one_line_and_exit_code_1(run, line, message):
@@ -117,3 +117,80 @@ def test_help_needs_no_jax_and_bad_options_exit_with_2():
     assert done.returncode == 0 and "forecast" in done.stdout
     assert " jax" not in done.stderr and " numpy" not in done.stderr
     assert subprocess.run([*command, "fit"], capture_output=True).returncode == 2
+
+
+def frame_of(outcome, **options):
+    assert outcome[0] == 0, outcome[2]
+    return pd.read_csv(io.StringIO(outcome[1]), **options)
+
+
+def test_predict_keeps_every_row_and_the_ids_as_typed(run, tmp_path):
+    br.fit(pd.DataFrame({" w": np.arange(20.0)}), 2 * np.arange(20), br.Model(br.Linear())).save("fit.npz")
+    (tmp_path / "new.csv").write_text("id, w\nNA,1\n,\n-,3\n\n007,4\n,\n")
+    found = frame_of(run("predict fit.npz new.csv --keep id"), dtype={"id": str}, keep_default_na=False)
+    assert found["id"].tolist() == ["NA", "", "-", "007"]
+    np.testing.assert_allclose(found["mean"][[0, 2, 3]], [2, 6, 8], atol=1e-3)
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "tsv", "csv.gz"])
+def test_the_format_follows_the_suffix(run, suffix):
+    run("fit data.csv --target load --hidden 0 --out fit.npz")
+    for _ in range(2):
+        assert run(f"predict fit.npz data.csv --keep serial --out p.{suffix}")[0] == 0
+    read = {"xlsx": pd.read_excel, "parquet": pd.read_parquet, "tsv": pd.read_table}.get(suffix, pd.read_csv)
+    found = read(f"p.{suffix}")
+    np.testing.assert_allclose(found["mean"], frame_of(run("predict fit.npz data.csv"))["mean"])
+    assert found["serial"][0].lstrip("'") == f"{FORMULA}0"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit data.csv --target load --out european.csv", "not a saved fit, so it was not overwritten"),
+        ("fit data.csv --target load --out new.csv", "cannot be written as .csv"),
+        ("predict fit.npz data.csv --out european.csv", "not a table of predictions"),
+        ("predict fit.npz data.csv --out p.json", "cannot be written as .json"),
+        ("compare data.csv --target load --report european.csv", "not a report"),
+        pytest.param(
+            "fit data.csv --target load --out /proc/fit.npz",
+            "takes no new file",
+            marks=pytest.mark.skipif(
+                sys.platform != "linux", reason="needs a folder that root cannot write to"
+            ),
+        ),
+    ],
+)
+def test_a_bad_destination_is_refused_before_the_work(run, line, message, monkeypatch):
+    monkeypatch.setattr(br, "fit", None)
+    code, _, err = run(line)
+    assert code == 1 and message in err and len(br.read("european.csv")) == 120
+
+
+def test_running_out_of_memory_is_one_line(run, monkeypatch):
+    monkeypatch.setattr(br, "fit", lambda *_, **__: np.empty(2**57))
+    code, _, err = run("fit data.csv --target load --out fit.npz")
+    assert code == 1 and "not enough memory" in err
+
+
+def test_the_files_of_a_series_are_matched_by_date(run):
+    y, u = br.datasets.stepped_system(63, 0.05)
+    table = pd.DataFrame(
+        {"day": pd.date_range(end="2024-02-03", periods=63).strftime("%Y%m%d"), "y": y, "u": u}
+    )
+    table.loc[60:, "u"] = [0, 1, 2]
+    for name, rows in {"past": table[:60], "future": table[60:], "reversed": table[::-1]}.items():
+        rows.to_csv(f"{name}.csv", index=False)
+    run("fit past.csv --target y --inputs u --time day --y-lags 1 --hidden 0 --out fit.npz")
+    found = frame_of(run("forecast fit.npz --future future.csv"))
+    assert found["day"].tolist() == [20240201, 20240202, 20240203]
+    assert found.equals(frame_of(run("forecast fit.npz --future reversed.csv --steps 3")))
+    assert "past.csv: u has no row for the time 20240201" in run("forecast fit.npz --future past.csv")[2]
+    assert "Times must rise" in run("predict fit.npz reversed.csv")[2]
+
+
+def test_the_order_of_day_and_month_can_be_given(run):
+    months = pd.date_range("2020-01-01", periods=36, freq="MS").strftime("%d/%m/%Y")
+    pd.DataFrame({"month": months, "y": np.sin(np.arange(36))}).to_csv("series.csv", index=False)
+    line = "forecast series.csv --target y --time month --y-lags 2 --hidden 0 --steps 1"
+    assert "day or the month first" in run(line)[2]
+    assert frame_of(run(f"{line} --dates day-first"))["month"].item() == "2023-01-01"

@@ -95,7 +95,7 @@ def test_a_wide_network_in_row_space_is_the_dense_fit(method, monkeypatch, tmp_p
         wide.function_draws(new).std(axis=(0, 1)), dense.predict(new).function_std, rtol=0.08
     )
     wide.save(tmp_path / "fit.npz")
-    wide.to_numpy(tmp_path / "fit.py")
+    wide.to_numpy(tmp_path / "fit.py", exact=True)
     assert_same(br.load(tmp_path / "fit.npz").predict(new), wide.predict(new))
     assert_same(runpy.run_path(tmp_path / "fit.py")["predict"](new), wide.predict(new), 1e-10)
 

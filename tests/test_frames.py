@@ -1,12 +1,13 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesreg as br
-from bayesreg.data.numbers import TextColumn
+from bayesreg.data.numbers import numbers_in
 
 LINE = br.Model(br.Linear())
 EFFECTS = {"oak": 0.0, "pine": 2.0, "teak": -3.0}
@@ -110,7 +111,7 @@ def test_identifiers_are_left_out_aloud_and_many_categories_are_capped(rng):
 )
 def test_numbers_are_read_back_in_every_convention(values, marks):
     cells = [f"{value:,.2f}".translate(str.maketrans(",.", marks)) for value in values]
-    found = TextColumn("a", cells, range(9)).numbers({".", ","}, "")
+    found = numbers_in(pd.Series(cells), ".,")
     np.testing.assert_array_equal(found, [float(f"{value:.2f}") for value in values])
 
 
@@ -129,3 +130,38 @@ def test_nullable_columns_of_pandas_and_polars():
     ]
     assert fits[0].data.X[1].tolist() == [3, 1, 0, 0, 1, 0, 0]
     np.testing.assert_array_equal(fits[0].data.X, fits[1].data.X)
+
+
+def test_categories_that_differ_only_in_case_are_named():
+    with pytest.warns(br.DataWarning, match="'Male' and 'male' as different categories"):
+        br.fit(pd.DataFrame({"sex": ["Male", "male", "female"] * 4}), np.arange(12), LINE)
+
+
+@pytest.mark.parametrize("kind", ["category", object])
+def test_signs_and_none_are_categories(kind):
+    X = pd.DataFrame({"charge": ["+", "-", "none"] * 9}, dtype=kind)
+    np.testing.assert_allclose(br.fit(X, [1, -1, 0] * 9, LINE).predict(X[:3]).mean, [1, -1, 0], atol=1e-3)
+
+
+def test_a_null_in_an_arrow_dictionary_is_missing():
+    X = pa.table({"site": pa.array(["a", "b", None] * 9).dictionary_encode()})
+    fit = br.fit(X, [1, 2, 7] * 9, LINE)
+    assert fit.data.input_names == ("site=(missing)", "site=a", "site=b")
+    np.testing.assert_allclose(fit.predict(X[:3]).mean, [1, 2, 7], atol=1e-3)
+
+
+@pytest.mark.parametrize("along", ["wood", 1])
+def test_bands_show_a_category_by_its_levels_at_real_rows(along):
+    X, y = planks(120)
+    fit = br.fit(X, y, LINE)
+    (axes,) = br.plots.bands(fit, along=along).axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == list(EFFECTS) and len(axes.patches) == 6
+    for wood, mean in zip(EFFECTS, axes.lines[0].get_ydata(), strict=True):
+        assert np.isclose(fit.predict(X[X["wood"] == wood]).mean, mean).any()
+
+
+def test_a_slice_passes_through_a_real_row(rng):
+    X = pd.DataFrame({"x": rng.normal(size=100), "site": ["a", "b"] * 50, "z": [-1.0, 1.0] * 50})
+    fit = br.fit(X, X["x"] + 5 * X["z"] + 0.1 * rng.normal(size=100), LINE)
+    x, curve = br.plots.bands(fit).axes[0].lines[0].get_data()
+    assert np.isclose(np.interp(X["x"], x, curve), fit.predict(X).mean).sum() == 50

@@ -36,7 +36,7 @@ def test_a_sentinel_is_named_and_the_column_is_kept(name, as_frame, rng, tmp_pat
         fit = br.fit(given, y, *FITS[name])
     p = fit.predict(new)
     assert rms(p.mean - new @ [1, 0.5]) < 0.04 and np.median(p.std) == pytest.approx(0.1, rel=0.25)
-    fit.to_numpy(tmp_path / "fit.py")
+    fit.to_numpy(tmp_path / "fit.py", exact=True)
     fit.save(tmp_path / "fit")
     for predict in (runpy.run_path(tmp_path / "fit.py")["predict"], br.load(tmp_path / "fit").predict):
         np.testing.assert_allclose(predict(X).mean, fit.predict(given).mean, atol=1e-9)

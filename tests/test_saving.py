@@ -67,8 +67,13 @@ def test_a_fit_is_the_same_after_saving_pickling_and_exporting(kind, tmp_path):
         np.testing.assert_array_equal(again.predict(NEW).interval(), expected.interval())
         assert again.summary() == fit.summary() and (again.model, again.method) == (fit.model, fit.method)
         assert fit.history is None or again.history.equals(fit.history)
-    fit.to_numpy(tmp_path / "fit.py")
+    fit.to_numpy(tmp_path / "fit.py", exact=True)
     assert_same(runpy.run_path(tmp_path / "fit.py")["predict"](NEW), expected, 1e-10)
+    with pytest.warns(br.DataWarning, match="imitates them"):
+        fit.to_numpy(tmp_path / "fit.py")
+    imitated = runpy.run_path(tmp_path / "fit.py")["predict"](NEW)
+    np.testing.assert_allclose(imitated.mean, expected.mean, atol=1e-10)
+    assert np.median(np.abs(imitated.std / expected.std - 1)) < 0.2
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -77,12 +82,12 @@ def test_the_export_has_every_activation(activation, tmp_path, rng):
     fit = br.fit(
         inputs, np.sin(inputs[:, 0] / 50), br.Model(br.MLP(3, activation)), br.Evidence(max_steps=10)
     )
-    fit.to_numpy(tmp_path / "fit.py")
+    fit.to_numpy(tmp_path / "fit.py", exact=True)
     assert_same(runpy.run_path(tmp_path / "fit.py")["predict"](inputs), fit.predict(inputs), 1e-10)
 
 
 def test_the_export_imports_nothing_but_numpy(tmp_path):
-    fitted("evidence").to_numpy(tmp_path / "plank.py")
+    fitted("evidence").to_numpy(tmp_path / "plank.py", exact=True)
     script = """
 import sys, plank
 print(plank.predict([[0.5, "oak", True, 1]]).mean[0], {"jax", "pandas", "scipy"} & set(sys.modules))

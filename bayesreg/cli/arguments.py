@@ -38,6 +38,7 @@ def _file_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--decimal", choices=".,", metavar="MARK", help="the decimal mark, . or ,")
     group.add_argument("--encoding", help="of a text file, such as cp1250")
     group.add_argument("--sheet", help="of a workbook")
+    group.add_argument("--dates", choices=("day-first", "month-first"), help="how to read 01/02/2024")
 
 
 def _data_options(parser: argparse.ArgumentParser, needs_target: bool = True) -> None:
@@ -84,11 +85,13 @@ def _series_options(parser: argparse.ArgumentParser, default: str) -> None:
     group.add_argument(
         "--u-lags", type=_lags, metavar="LAGS", help="of the --inputs (default: 0 to the last of y)"
     )
-    group.add_argument("--time", metavar="COLUMN", help="numbers or ISO dates, in equal steps")
+    group.add_argument("--time", metavar="COLUMN", help="numbers or dates, in equal steps")
 
 
 def _output_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, help="write the CSV here (default: standard output)")
+    parser.add_argument(
+        "--out", type=Path, help="a .csv, .tsv, .xlsx or .parquet file (default: CSV on standard output)"
+    )
     parser.add_argument(
         "--probability", type=_share, default=0.9, help="between lower and upper (default: 0.9)"
     )

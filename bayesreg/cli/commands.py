@@ -7,14 +7,14 @@ import pandas as pd
 
 import bayesreg as br
 from bayesreg.choices import method_named
-from bayesreg.cli import series, settings, tables
+from bayesreg.cli import results, series, settings, tables
+from bayesreg.posterior.storage import SAVED_FIT
 
 _ROWS_TO_CHECK = 10_000
-_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 
 
 def fit(options: Namespace) -> None:
-    tables.check_output(options.out, options.data)
+    results.check_output(options.out, SAVED_FIT, options.data)
     if options.y_lags is not None or options.u_lags is not None or options.time:
         fitted = series.fit(options)
     else:
@@ -29,10 +29,11 @@ def fit(options: Namespace) -> None:
 
 
 def predict(options: Namespace) -> None:
-    tables.check_output(options.out, options.data, options.fit)
+    results.check_output(options.out, results.PREDICTIONS, options.data, options.fit)
     fitted = br.load(options.fit)
     if isinstance(fitted, br.Fit):
         X = tables.new_rows(options.data, options, fitted, options.keep)
+        results.check_length(options.out, len(X))
         outputs = list(fitted.data.output_names)
         with tables.blaming(options.data):
             prediction = fitted.predict(X)
@@ -43,19 +44,21 @@ def predict(options: Namespace) -> None:
             )
     else:
         outputs, inputs = series.columns(fitted)
-        table = tables.series(options.data, options, [*outputs, *inputs], None)
+        table = tables.later_series(options.data, options, [*outputs, *inputs], fitted)
         with tables.blaming(options.data):
             prediction = fitted.predict(table[outputs], table[inputs] if inputs else None)
-    result = tables.bands(prediction, outputs, options.probability)
+    result = results.bands(prediction, outputs, options.probability)
     if options.keep:
-        kept = tables.read(options.data, options, options.keep, text=options.keep)
+        kept = tables.read(
+            options.data, options, options.keep, text=options.keep, keep_empty=isinstance(fitted, br.Fit)
+        )
         result = pd.concat([kept.reset_index(drop=True), result], axis=1)
-    tables.write(result, options.out)
+    results.write(result, options.out)
 
 
 def forecast(options: Namespace) -> None:
-    tables.check_output(options.out, options.data, options.future)
-    if options.target is None and options.data.suffix.lower() in _TABLES:
+    results.check_output(options.out, results.PREDICTIONS, options.data, options.future)
+    if options.target is None and options.data.suffix.lower() in results.TABLES:
         raise ValueError(f"{options.data} is a table, so say which column to forecast with --target")
     if options.inputs and options.future is None:
         raise ValueError("a forecast with --inputs needs their values at the times ahead; give --future")
@@ -67,11 +70,17 @@ def forecast(options: Namespace) -> None:
         raise ValueError(
             f"--future must hold the inputs at the times ahead, and the model's are {inputs or 'none'}"
         )
-    u = tables.series(options.future, options, inputs, None)[: options.steps] if inputs else None
-    ahead = fitted.forecast(options.steps or (10 if u is None else len(u)), u, seed=options.seed)
-    result = tables.bands(ahead, outputs, options.probability)
+    u, steps = None, options.steps or 10
+    if inputs:
+        u = tables.later_series(options.future, options, inputs, fitted)
+        if u.index.name is None:
+            u = u[: options.steps]
+        steps = options.steps or len(u)
+    with tables.blaming(options.future or options.data):
+        ahead = fitted.forecast(steps, u, seed=options.seed)
+    result = results.bands(ahead, outputs, options.probability)
     is_timed = ahead.index.name is not None
     result.insert(
         0, ahead.index.name or "step", ahead.index if is_timed else result.index + 1, allow_duplicates=True
     )
-    tables.write(result, options.out)
+    results.write(result, options.out)

@@ -8,9 +8,10 @@ import numpy as np
 
 import bayesreg as br
 from bayesreg.choices import method_named
-from bayesreg.cli import report, settings, tables, verdict
+from bayesreg.cli import report, results, settings, tables, verdict
 from bayesreg.data.atomic import replacing
 from bayesreg.data.dataset import Dataset
+from bayesreg.data.dates import holds_times
 
 _COMPARED_UNITS, _SAMPLING_SECONDS = 20, 120.0
 _LEAST_TO_COMPARE = 15
@@ -26,7 +27,7 @@ def _held_out(X: Any, y: Any, groups: Any, options: Namespace) -> Any:
 
 
 def compare(options: Namespace) -> None:
-    tables.check_output(options.report, options.data, options.test)
+    results.check_output(options.report, report.REPORT, options.data, options.test)
     X, y, by_row = tables.regression_rows(options.data, options)
     if len(X) < _LEAST_TO_COMPARE:
         raise ValueError(
@@ -37,7 +38,7 @@ def compare(options: Namespace) -> None:
         test = X[is_test], y[is_test]
         X, y, by_row = X[~is_test], y[~is_test], {name: part[~is_test] for name, part in by_row.items()}
     else:
-        codes = [name for name in X if X[name].dtype.kind not in "biuf"]
+        codes = [name for name in X if X[name].dtype.kind not in "biufM" and not holds_times(X[name])]
         alike = Namespace(
             **vars(options)
             | {"weight": None, "group": None, "ignore": [], "inputs": list(X), "categorical": codes}
@@ -61,5 +62,5 @@ def compare(options: Namespace) -> None:
     print("", *findings, sep="\n")
     if options.report is not None:
         page = report.page(options.data.name, fits, table, test, findings)
-        with replacing(options.report) as partial:
+        with replacing(options.report, report.REPORT) as partial:
             partial.write_text(page, encoding="utf-8")

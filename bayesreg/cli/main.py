@@ -40,6 +40,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         print(f"bayesreg: error: {fault}", file=sys.stderr)
         return 1
+    except MemoryError:
+        print(
+            "bayesreg: error: there is not enough memory; use fewer rows, columns or units", file=sys.stderr
+        )
+        return 1
     except KeyboardInterrupt:
         return 130
     return 0

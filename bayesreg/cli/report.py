@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from bayesreg import plots
+from bayesreg.data.atomic import Kind
 from bayesreg.posterior.fit import Fit
 
+REPORT = Kind.starting("a report by bayesreg", rb"<!doctype html>.*<h2>Were the fast approximations good")
 _MAIN = {
     "rmse": "root mean squared error on the held-out rows; lower is better",
     "log_density": "of the held-out rows, on average, which judges the error bars too; higher is better",
@@ -64,7 +66,7 @@ def page(
     name = table["log_density"].idxmax()
     best, shown = fits[name], main_columns(table)
     data, leading = best.data, best.relevance().index[0]
-    curves, y = plots.bands(fits, along=data.columns[leading].start), data.y[:, 0]
+    curves, y = plots.bands(fits, along=leading), data.y[:, 0]
     low, high = curves.axes[0].get_ylim()
     margin = 0.3 * np.ptp(y) or 1.0  # so that one wild fit does not flatten the others
     curves.axes[0].set_ylim(max(low, y.min() - margin), min(high, y.max() + margin))
@@ -82,7 +84,7 @@ def page(
         f"<details><summary>Every column</summary>{_table(table.T)}</details><h2>Plots</h2>",
         _figure(
             curves,
-            f"Each fit along {leading}, the most relevant column, with the others at typical values.",
+            f"Each fit along {leading}, the most relevant column, with the others as in a typical row.",
         ),
         _figure(
             plots.calibration(fits, *test),

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.data.encoding import DataWarning, Encoding
+from bayesreg.data.encoding import Column, Encoding
 from bayesreg.data.groups import group_numbers, replicates
 from bayesreg.data.labels import check_same_order, labels_of
-from bayesreg.data.tables import Array, Table, read_table
+from bayesreg.data.tables import Array, DataWarning, Table, read_table
 from bayesreg.data.unknowns import completions
 
 
@@ -31,11 +31,13 @@ class Dataset:
     discount: Array | None = None
 
     @classmethod
-    def read(cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Dataset":
+    def read(
+        cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, has_cycles: bool = True
+    ) -> "Dataset":
         check_same_order(
             X=labels_of(X), y=labels_of(y), sample_weight=labels_of(sample_weight), groups=labels_of(groups)
         )
-        (encoding, inputs), targets = Encoding.learn(X), read_table("y", y)
+        (encoding, inputs), targets = Encoding.learn(X, has_cycles), read_table("y", y)
         rows = len(inputs.values)
         _check_rows("y", targets, rows)
         groups = None if groups is None else group_numbers(groups, rows)
@@ -119,6 +121,11 @@ class Dataset:
         counted = self.take(self.row_weights > 0)
         _, first, copy_of = np.unique(counted.whole_rows, axis=0, return_index=True, return_inverse=True)
         return replace(counted.take(first), row_weights=np.bincount(copy_of.ravel(), counted.row_weights))
+
+    @property
+    def sources(self) -> tuple[Column, ...]:
+        """The user's columns, whether or not they needed an encoding."""
+        return self.encoding.columns if self.encoding else tuple(map(Column, self.input_names))
 
     @property
     def columns(self) -> dict[str, slice]:

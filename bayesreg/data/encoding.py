@@ -1,40 +1,47 @@
 """A data frame's columns as the numbers that a model reads."""
 
+import unicodedata
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from bayesreg.data.numbers import TextColumn
-from bayesreg.data.tables import Array, Table, columns_by_name, read_table
+from bayesreg.data.calendar import Calendar
+from bayesreg.data.dates import holds_times, times_in
+from bayesreg.data.numbers import ABSENT, holds_numbers, label_of, numbers_in, tidied
+from bayesreg.data.tables import Array, DataWarning, Table, columns_by_name, read_table
 
 MOST_LEVELS = 64
 MISSING, OTHER = "(missing)", "(other)"
-
-
-class DataWarning(UserWarning):
-    """A column was left out or simplified, rows were set aside, or a value was unknown to the fit."""
 
 
 @dataclass(frozen=True)
 class Column:
     """A numeric column has no `levels`. If it had gaps, `fill` stands in and a second input marks them.
 
-    A number beyond the `limits`, such as the code -9999, counts as a gap.
+    A number beyond the `limits`, such as the code -9999, counts as a gap. A column of times has a `calendar`,
+    and its numbers are days.
     """
 
     name: str
     levels: tuple[str, ...] | None = None
     fill: float | None = None
     limits: tuple[float, float] = (-np.inf, np.inf)
+    calendar: Calendar | None = None
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.levels is None and self.calendar is None
 
     @property
     def input_names(self) -> tuple[str, ...]:
         if self.levels is None:
-            return (self.name,) if self.fill is None else (self.name, f"{self.name}={MISSING}")
+            waves = [f"{self.name} {name}" for name in self.calendar.wave_names] if self.calendar else []
+            return (self.name, *[f"{self.name}={MISSING}"] * (self.fill is not None), *waves)
         return tuple(f"{self.name}={level}" for level in self.levels[len(self.levels) == 2 :])
 
     def of_levels(self, numbers: Array) -> Array:
@@ -45,51 +52,53 @@ class Column:
 
     def of_numbers(self, values: Array) -> Array:
         is_missing = ~((self.limits[0] <= values) & (values <= self.limits[1]))
-        if self.fill is None:
-            return values[:, None]
-        return np.column_stack([np.where(is_missing, self.fill, values), is_missing])
+        parts = [values] if self.fill is None else [np.where(is_missing, self.fill, values), is_missing]
+        return np.column_stack([*parts, self.calendar.cycles(parts[0])] if self.calendar else parts)
+
+    def spelled(self, value: float) -> str:
+        return str(pd.Timestamp(self.calendar.times(np.array([value]))[0])) if self.calendar else f"{value:g}"
 
     def encode(self, cells: "_Cells") -> Array:
         """NaN where the value is of a kind that training never met."""
+        if self.calendar is not None:
+            return self.of_numbers(
+                self.calendar.days(times_in(self.name, cells.series, self.calendar.order).values)
+            )
         if self.levels is None:
             return self.of_numbers(cells.numbers())
         number = {level: at for at, level in enumerate(self.levels)}
-        found = [
-            number.get(MISSING, -1) if label is None else number.get(label, number.get(OTHER, -1))
-            for label in cells.text.labels
-        ]
-        return self.of_levels(np.array(found)[cells.text.codes])
+        codes, labels = cells.labels
+        found = [number.get(label, number.get(OTHER if label_of(label) else MISSING, -1)) for label in labels]
+        return self.of_levels(np.array(found)[codes])
 
 
 class _Cells:
-    def __init__(self, name: str, series: Any, rows: Any) -> None:
-        self.name, self._rows, self._values = name, rows, np.asarray(series.to_numpy())
-        self.is_declared = series.dtype in (nw.Categorical, nw.Enum)
-        self._text: TextColumn | None = None
-        if self._values.dtype.kind in "cmM" or series.dtype.is_temporal():
-            kind = self._values.dtype
-            raise TypeError(
-                f"X must hold real numbers or categories, not {kind} in column {name!r}; convert or drop it"
-            )
+    """A column of any library's frame, as a pandas series whose index has what to call each row."""
 
-    @property
-    def text(self) -> TextColumn:
-        self._text = self._text or TextColumn(self.name, self._values, self._rows)
-        return self._text
+    def __init__(self, name: str, source: Any, rows: Any) -> None:
+        self.name, self.is_declared = name, source.dtype in (nw.Categorical, nw.Enum)
+        series = source.to_native()
+        if not isinstance(series, pd.Series):
+            series = source.cast(nw.String).to_pandas() if self.is_declared else source.to_pandas()
+        self.series = series.set_axis(rows).rename(name)
+        if series.dtype.kind == "c":
+            raise TypeError(f"X must hold real numbers, not {series.dtype} in column {name!r}")
 
-    @property
-    def is_numeric(self) -> bool:
-        return not self.is_declared and (self._values.dtype.kind in "biuf" or self.text.is_numeric)
+    @cached_property
+    def labels(self) -> tuple[Array, list[str]]:
+        """Each row's number among the distinct cells, and those as text."""
+        codes, distinct = pd.factorize(self.series)
+        return codes, [*map(tidied, distinct.tolist()), ""]
 
     def numbers(self) -> Array:
-        if self._values.dtype.kind in "biuf":
-            values = self._values.astype(float)
+        if self.series.dtype.kind in "mM":
+            raise TypeError(f"X has times in column {self.name!r}, where the fit has numbers")
+        if self.series.dtype.kind in "biuf":
+            values = self.series.to_numpy(float, na_value=np.nan)
         else:
-            values = self.text.numbers(
-                {".", ","} if self.text.has(",") else {"."}, "convert it to numbers first"
-            )
+            values = numbers_in(self.series)
         if np.isinf(values).any():
-            row = self._rows[np.argmax(np.isinf(values))]
+            row = self.series.index[np.argmax(np.isinf(values))]
             raise ValueError(f"X has an infinite value at row {row}, column {self.name!r}")
         return values
 
@@ -107,13 +116,13 @@ class Encoding:
     by_position: bool = False
 
     @classmethod
-    def learn(cls, X: Any) -> "tuple[Encoding | None, Table]":
+    def learn(cls, X: Any, has_cycles: bool = True) -> "tuple[Encoding | None, Table]":
         """There is no encoding for an array."""
         frame = _frame(X)
         if frame is None or not len(frame) or not frame.columns:
             return None, read_table("X", X)
         cells = _cells(frame, None)
-        learnt = [_learn(one) for one in cells]
+        learnt = [_learn(one, has_cycles) for one in cells]
         columns, notes = (tuple(filter(None, part)) for part in zip(*learnt, strict=True))
         if not columns:
             raise ValueError(f"X has no column that a model can use. {' '.join(notes)}")
@@ -138,12 +147,12 @@ class Encoding:
         """A frame's columns are matched by name, and an array's by position. See `Column.encode`."""
         frame = None if self.by_position else _frame(X)
         if frame is None:
-            is_numeric = all(column.levels is None for column in self.columns)
+            is_numeric = all(column.is_numeric for column in self.columns)
             if self.by_position or (is_numeric and len(self.columns) == len(self.given)):
                 has_gaps = any(column.fill is not None for column in self.columns)
                 values = read_table("X", X, allow_missing=has_gaps).values
             else:
-                values = np.asarray(X, object).reshape(len(X), -1)
+                values = (X if isinstance(X, np.ndarray) else np.asarray(X, object)).reshape(len(X), -1)
             if values.shape[1] != len(self.given):
                 hint = "; pass a single row as [[...]]" * (values.shape == (len(self.given), 1))
                 raise ValueError(f"X has {values.shape[1]} columns, but the fit has {len(self.given)}{hint}")
@@ -165,16 +174,35 @@ def _cells(frame: Any, names: list[str] | None) -> list[_Cells]:
     return [_Cells(name, series, rows) for name, series in columns_by_name("X", frame, names).items()]
 
 
-def _learn(cells: _Cells) -> tuple[Column | None, str | None]:
+def _learn(cells: _Cells, has_cycles: bool) -> tuple[Column | None, str | None]:
     """The column, unless it is of no use, and a note if the user should know what became of it."""
-    name = cells.name
-    if cells.is_numeric:
-        values = cells.numbers()
-        if np.isnan(values).all():
-            return None, f"Column {name!r} is empty, and was left out."
-        return Column(name, fill=float(np.nanmedian(values)) if np.isnan(values).any() else None), None
-    labels = np.array([MISSING if label is None else label for label in cells.text.labels], object)
-    counts = pd.Series(np.bincount(cells.text.codes), labels).groupby(level=0).sum()
+    name, series, calendar = cells.name, cells.series, None
+    if cells.is_declared:
+        return _learn_levels(cells)
+    if (
+        series.dtype.kind in "biuf"
+        or (series.dtype.kind == "O" and holds_numbers(series))
+        or not series.count()
+    ):
+        values = cells.numbers() if series.count() else np.array([np.nan])
+    elif holds_times(series):
+        calendar = Calendar.of(times := times_in(name, series), has_cycles)
+        values = calendar.days(times.values)
+    else:
+        return _learn_levels(cells)
+    if np.isnan(values).all():
+        return None, f"Column {name!r} is empty, and was left out."
+    fill = float(np.nanmedian(values)) if np.isnan(values).any() else None
+    return Column(name, fill=fill, calendar=calendar), None
+
+
+def _learn_levels(cells: _Cells) -> tuple[Column | None, str | None]:
+    name, (codes, text) = cells.name, cells.labels
+    labels = [
+        MISSING if label.lower() in ({""} if cells.is_declared else ABSENT) else label for label in text
+    ]
+    counts = pd.Series(np.bincount(codes % len(labels), minlength=len(labels)), labels).groupby(level=0).sum()
+    counts = counts[counts > 0]
     common = counts.sort_values(ascending=False, kind="stable").iloc[:MOST_LEVELS]
     named = counts.drop(MISSING, errors="ignore")
     repeated = common[common > 1].drop(MISSING, errors="ignore").sum()
@@ -182,6 +210,17 @@ def _learn(cells: _Cells) -> tuple[Column | None, str | None]:
         reason = f"it looks like an identifier or free text, with {len(named)} values in {named.sum()} rows"
         return None, f"Column {name!r} was left out: {reason}."
     if len(counts) <= MOST_LEVELS:
-        return Column(name, tuple(counts.index)), None
+        return Column(name, tuple(counts.index)), _note_on_spellings(name, named.index)
     note = f"Column {name!r} has {len(counts)} categories; all but the {MOST_LEVELS} commonest count as one."
     return Column(name, (*sorted(common.index), OTHER)), note
+
+
+def _note_on_spellings(name: str, levels: pd.Index) -> str | None:
+    """Such levels are not merged, since some are real: the genotypes AA and Aa, say."""
+    keys = levels.map(lambda level: unicodedata.normalize("NFKC", level).casefold().rstrip("."))
+    alike = [" and ".join(map(repr, found)) for found in levels.groupby(keys).values() if len(found) > 1]
+    if not alike:
+        return None
+    return (
+        f"Column {name!r} has {'; '.join(alike)} as different categories. If they are one, spell them alike."
+    )

@@ -2,14 +2,21 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayesreg.data.tables import Array
 
-MISSING = frozenset(["", *"? - -- \u2013 \u2014 . na n/a n.a. nan null none #n/a <na> \\n".split()])  # noqa: SIM905
+ABSENT = frozenset(["", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>", "\\n"])
+MISSING = ABSENT | {"-", "--", "\u2013", "\u2014", ".", "none"}  # among numbers; these may be categories
+TEXT = pd.StringDtype("pyarrow", np.nan)
+_GAPS = [spelling for word in MISSING for spelling in (word, word.upper(), word.title(), "NaN")]
+_LONGEST_NUMBER, _SAMPLED_CELLS, _OTHER = 60, 50, {".": ",", ",": "."}
 _TRUTH = {"true": "1", "false": "0"}
 _ORNAMENTS = re.compile(r"[$€£¥]\s?|\s?[$€£¥]|^'|\s?%$")
 _SIGNS = re.compile(r"^\((.*)\)$|^[−–](.*)$|^(.*\d)-$")  # noqa: RUF001
@@ -31,67 +38,80 @@ def tidied(cell: Any) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def label_of(cell: Any) -> str | None:
+def label_of(cell: Any, missing: Collection[str] = MISSING) -> str | None:
     """A cell as the name of a category, or None if it is missing."""
     if pd.api.types.is_scalar(cell) and pd.isna(cell):
         return None
     text = tidied(cell)
-    return None if text.lower() in MISSING else text
+    return None if text.lower() in missing else text
 
 
-class TextColumn:
-    """A column's distinct cells, each read with a decimal point and with a decimal comma.
+def number_in(cell: Any) -> float:
+    """By either decimal mark; NaN if it is no number."""
+    return float(np.fmin(*_readings(cell)))
 
-    `rows` has what to call each row in a message.
+
+def sample_of(cells: pd.Series) -> list[Any]:
+    """A few of the cells that are not missing, from all along the column."""
+    present = cells[cells.notna() & ~cells.isin(_GAPS)]
+    return list(filter(label_of, present.iloc[:: len(present) // _SAMPLED_CELLS + 1].tolist()))
+
+
+def holds_numbers(cells: pd.Series) -> bool:
+    """Whether most of the cells that are there are numbers."""
+    is_number = [not np.isnan(number_in(cell)) for cell in sample_of(cells)]
+    return 2 * sum(is_number) >= len(is_number)
+
+
+def marks_in(cells: pd.Series) -> set[str]:
+    """The decimal marks that some of a few cells can only have been written with."""
+    marked = cells[_has(cells, ".") | _has(cells, ",")]
+    return _marks(_readings_of(marked.iloc[:: len(marked) // _SAMPLED_CELLS + 1].tolist()))
+
+
+def numbers_in(cells: pd.Series, shown: Collection[str] = (), usual: str = ".") -> Array:
+    """NaN where missing. If no cell shows the decimal mark, it is one of those `shown` elsewhere.
+
+    Failing those it is the `usual` one, unless the other is there, and could part decimals or thousands.
     """
-
-    def __init__(self, name: str, cells: Any, rows: Any) -> None:
-        self.name, self._rows = name, rows
-        self.codes, distinct = pd.factorize(np.asarray(cells, object), use_na_sentinel=False)
-        self.labels = [label_of(cell) for cell in distinct]
-        self._is_present = np.array([label is not None for label in self.labels], bool)
-        pairs = [_readings(cell, label) for cell, label in zip(distinct, self.labels, strict=True)]
-        self._values = dict(zip(".,", np.array(pairs, float).reshape(-1, 2).T, strict=True))
-
-    @property
-    def is_numeric(self) -> bool:
-        """Whether most of the cells that are there are numbers."""
-        is_number = ~np.isnan(self._values["."]) | ~np.isnan(self._values[","])
-        return bool(2 * is_number[self.codes].sum() >= self._is_present[self.codes].sum())
-
-    @property
-    def marks(self) -> set[str]:
-        """The decimal marks that some cell can only have been written with."""
-        point, comma = (~np.isnan(self._values[mark]) for mark in ".,")
-        return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
-
-    def numbers(self, presumed: set[str], remedy: str) -> Array:
-        """NaN where missing. If no cell shows the decimal mark, it is one of `presumed`."""
-        marks = self.marks or presumed
-        mark = min(
-            sorted(marks, reverse=True), key=lambda mark: np.isnan(self._values[mark][self.codes]).sum()
-        )
-        values = self._values[mark]
-        other = self._values["," if mark == "." else "."]
-        self._refuse(self._is_present & np.isnan(values) & np.isnan(other), "is not a number")
-        self._refuse(self._is_present & np.isnan(values), f"does not use the column's decimal mark, {mark!r}")
-        if len(marks) > 1:
-            self._refuse(self._is_present & (values != other), f"could have decimals or thousands; {remedy}")
-        return values[self.codes]
-
-    def has(self, character: str) -> bool:
-        return any(character in label for label in self.labels if label)
-
-    def _refuse(self, is_faulty: Array, reason: str) -> None:
-        if is_faulty.any():
-            at = int(np.argmax(is_faulty[self.codes]))
+    presumed = set(shown) or ({".", ","} if _has(cells, _OTHER[usual]).any() else {usual})
+    if cells.dtype == TEXT and len(marks := marks_in(cells) or presumed) == 1:
+        with suppress(pa.ArrowInvalid):  # the usual column is cast whole
+            digits = cells.mask(cells.isin(_GAPS))
+            digits = digits.str.replace(".", "!").str.replace(",", ".") if "," in marks else digits
+            return pa.array(digits).cast("float64").to_numpy(zero_copy_only=False)
+    codes, distinct = pd.factorize(cells.to_numpy(object), use_na_sentinel=False)
+    readings, is_present = _readings_of(distinct), np.array([bool(label_of(cell)) for cell in distinct], bool)
+    marks = _marks(readings) or presumed
+    mark = min(sorted(marks, reverse=True), key=lambda mark: np.isnan(readings[mark][codes]).sum())
+    values, other = readings[mark], readings[_OTHER[mark]]
+    for is_faulty, reason in (
+        (np.isnan(values) & np.isnan(other), "is not a number"),
+        (np.isnan(values), f"does not use the column's decimal mark, {mark!r}"),
+        ((values != other) & (len(marks) > 1), "could have decimals or thousands; give the decimal mark"),
+    ):
+        for at in np.flatnonzero((is_faulty & is_present)[codes]):
             raise ValueError(
-                f"{self.labels[self.codes[at]]!r} at row {self._rows[at]}, column {self.name!r} {reason}"
+                f"{tidied(cells.iloc[at])!r} at row {cells.index[at]}, column {cells.name!r} {reason}"
             )
+    return values[codes]
 
 
-def _readings(cell: Any, label: str | None) -> tuple[float, float]:
-    if label is None:
+def _has(cells: pd.Series, mark: str) -> pd.Series:
+    return cells.astype(TEXT).str.contains(mark, regex=False)
+
+
+def _marks(readings: dict[str, Array]) -> set[str]:
+    return {mark for mark in ".," if np.any(np.isnan(readings[mark]) < np.isnan(readings[_OTHER[mark]]))}
+
+
+def _readings_of(cells: Any) -> dict[str, Array]:
+    return dict(zip(".,", np.reshape(list(map(_readings, cells)), (-1, 2)).T, strict=True))
+
+
+def _readings(cell: Any) -> tuple[float, float]:
+    """With a decimal point, and with a decimal comma."""
+    if (label := label_of(cell)) is None or len(label) > _LONGEST_NUMBER:
         return np.nan, np.nan
     if isinstance(cell, int | float | np.number):
         return float(cell), float(cell)

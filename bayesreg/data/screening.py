@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from bayesreg.data.dataset import Dataset
-from bayesreg.data.encoding import Column, DataWarning, Encoding
+from bayesreg.data.encoding import Column, Encoding
 from bayesreg.data.labels import named_rows
 from bayesreg.data.rounding import is_constant
-from bayesreg.data.tables import Array, Table
+from bayesreg.data.tables import Array, DataWarning, Table
 
 _FAR = 10.0  # times the range of the other values
 _MOST_CODES, _MOST_CODED, _LEAST_ROWS = 3, 0.2, 12  # twelve rows fall in order by chance once in 2e8 times
@@ -27,7 +27,7 @@ _TIME_OR_PLACE = re.compile(
 
 def screened(data: Dataset, labels: Any) -> Dataset:
     """The data without such columns, and with such cells missing. Each change is a note and a warning."""
-    encoding = data.encoding or Encoding(tuple(map(Column, data.input_names)), data.input_names, (), True)
+    encoding = data.encoding or Encoding(data.sources, data.input_names, (), True)
     counted, columns, parts, notes = data.row_weights > 0, list[Column](), [], list[str]()
     for column, at in zip(encoding.columns, encoding.slices.values(), strict=True):
         inputs = data.X[:, at]
@@ -39,9 +39,9 @@ def screened(data: Dataset, labels: Any) -> Dataset:
             values = np.where(inputs[:, 1], np.nan, inputs[:, 0]) if column.fill is not None else inputs[:, 0]
             if limits := _usual_limits(values[counted], data.y[counted], data.row_weights[counted]):
                 is_far = (values < limits[0]) | (values > limits[1])
-                column = Column(column.name, None, float(np.nanmedian(values[counted & ~is_far])), limits)
+                column = replace(column, fill=float(np.nanmedian(values[counted & ~is_far])), limits=limits)
                 inputs = column.of_numbers(values)
-                found = " and ".join(f"{value:g}" for value in np.unique(values[is_far]))
+                found = " and ".join(map(column.spelled, np.unique(values[is_far])))
                 notes.append(
                     f"Column {column.name!r} has {found} at "
                     f"{named_rows(np.flatnonzero(is_far), labels)}, far from its other values. Any so far "
@@ -66,7 +66,7 @@ def _reason_to_drop(column: Column, inputs: Array, data: Dataset) -> str | None:
     if data.groups is not None and _names_the_groups(column, inputs, data.groups):
         return "it only names the groups, and a new group will have a new name"
     counted = data.row_weights > 0
-    if column.levels is None and _numbers_sorted_rows(column.name, inputs[counted, 0], data.y[counted]):
+    if column.is_numeric and _numbers_sorted_rows(column.name, inputs[counted, 0], data.y[counted]):
         return "it looks like row numbers in a table that was sorted by y"
     return None
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.data.dates import compact_dates
 from bayesreg.data.tables import Array, Table, read_table
 
 
@@ -116,6 +117,9 @@ def is_indexed(source: Any) -> bool:
 def time_index(name: str, source: Any) -> pd.Index:
     """The index of a pandas object, which must rise in equal steps. Dates come back with their frequency."""
     index = source.index
+    if len(index) and (compact := compact_dates(index)):
+        time_index(name, pd.Series(0, compact[0]))
+        return index
     is_date = isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex | pd.PeriodIndex)
     if not (is_date or pd.api.types.is_any_real_numeric_dtype(index)):
         raise ValueError(
@@ -152,8 +156,48 @@ def _whole_months(index: pd.Index) -> pd.DateOffset | None:
     return step if (index[:-1] + step == index[1:]).all() else None
 
 
+def at_times(name: str, source: Any, wanted: pd.Index) -> Any:
+    """The rows at these times. A source whose index is not of such times is left to be taken by position."""
+    if not is_indexed(source):
+        return source
+    index, times = source.index, wanted
+    if _is_dated(index) and _is_dated(wanted):
+        index, times = (
+            part.to_timestamp() if isinstance(part, pd.PeriodIndex) else part for part in (index, wanted)
+        )
+    elif _is_dated(index):  # there are no dates to match, but these must at least be in order
+        time_index(name, source)
+        return source
+    elif _is_dated(wanted) and (index.name is None or index.name != wanted.name):
+        return source
+    elif index.name is None or index.name != wanted.name:
+        return source.loc[wanted] if len(index) == len(wanted) and wanted.isin(index).all() else source
+    if index.has_duplicates:
+        raise ValueError(f"{name} has two rows for the time {index[index.duplicated()][0]}")
+    if index.dtype.kind == "f" or wanted.dtype.kind == "f":  # times that were rounded when written down
+        order, step = index.argsort(), np.diff(wanted)[0] if len(wanted) > 1 else 1e-6 * abs(wanted[0])
+        rows = np.append(order, -1)[index[order].get_indexer(times, "nearest", tolerance=0.02 * step)]
+    else:
+        rows = index.get_indexer(times)
+    if (rows < 0).any():
+        raise ValueError(
+            f"{name} has no row for the time {wanted[np.argmax(rows < 0)]}: its times run from "
+            f"{index.min()} to {index.max()}. Rows are matched by their times"
+        )
+    return source.iloc[rows]
+
+
+def _is_dated(index: pd.Index) -> bool:
+    return isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex) or bool(
+        len(index) and compact_dates(index)
+    )
+
+
 def continued(index: pd.Index, steps: int) -> pd.Index:
     """The next times of a regular index."""
+    if compact := compact_dates(index):
+        dates = continued(time_index("y", pd.Series(0, compact[0])), steps)
+        return dates.strftime(compact[1]).astype(int).rename(index.name)
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
         if index.freq is None:
             raise ValueError("one time does not tell how far apart the times are; give at least two")

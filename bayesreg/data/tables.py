@@ -10,6 +10,10 @@ import numpy as np
 Array: TypeAlias = np.ndarray[Any, Any]
 
 
+class DataWarning(UserWarning):
+    """A column was left out or simplified, rows were set aside, or a value was unknown to the fit."""
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """A read-only (rows, columns) matrix, and how the user had labelled and shaped it."""
@@ -61,7 +65,9 @@ def read_table(
 
 def columns_by_name(name: str, frame: Any, wanted: Sequence[str] | None) -> dict[str, Any]:
     by_label = {str(label): label for label in frame.columns}
-    labels = by_label if wanted is None else wanted
+    labels = list(by_label) if wanted is None else wanted
+    stripped = {name.strip(): label for name, label in by_label.items()}
+    by_label = {name: stripped[name.strip()] for name in labels if name.strip() in stripped} | by_label
     if missing := [label for label in labels if label not in by_label]:
         raise ValueError(f"{name} lacks the column {', '.join(map(repr, missing))}")
     return {label: frame.get_column(by_label[label]) for label in labels}

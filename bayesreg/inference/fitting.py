@@ -12,11 +12,11 @@ import numpy as np
 
 from bayesreg.curvature.binding import bind
 from bayesreg.data.dataset import Dataset
-from bayesreg.data.encoding import DataWarning
 from bayesreg.data.labels import labels_of, named_rows
 from bayesreg.data.options import check_instance
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.screening import screened
+from bayesreg.data.tables import DataWarning
 from bayesreg.inference import forms
 from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.dependence import allowing_for_groups
@@ -56,7 +56,7 @@ def fit(
     Parameters
     ----------
     X : array, list or data frame, (rows, inputs) or (rows,)
-        A data frame may have categories, booleans and missing values.
+        A data frame may have categories, booleans, dates and missing values.
     y : array, list or data frame, (rows,) or (rows, outputs)
     model : Model or NumPyro model, optional
         A NumPyro model of your own, or a subclass of a prior or noise, needs `NUTS` or `HMC`, and gets
@@ -92,11 +92,10 @@ def fit(
     labels, frame = labels_of(X), nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(groups, str) and isinstance(frame, nw.DataFrame) and groups in frame.columns:
         X, groups = frame.drop(groups).to_native(), frame[groups].to_numpy()
-    data = Dataset.read(X, y, sample_weight, groups)
     # A user's own function or program, or a request for raw data, gets every number as it was given.
-    if standardize is not False and (
-        model is None or (isinstance(model, Model) and model.network.standardizes)
-    ):
+    is_ours = model is None or (isinstance(model, Model) and model.network.standardizes)
+    data = Dataset.read(X, y, sample_weight, groups, has_cycles=is_ours)
+    if is_ours and standardize is not False:
         data = screened(data, labels)
     return fit_dataset(data, model, method, standardize, device, run, labels)
 

@@ -1,12 +1,14 @@
 """The fitted function, with its uncertainty."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesreg.data.dataset import Dataset
+from bayesreg.data.encoding import Column
 from bayesreg.data.options import check_probability
+from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array, encoded
 from bayesreg.plots.canvas import LINE, POINTS, named_fits, panels, plain, position
 from bayesreg.posterior.fit import Fit
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_POINTS, _BACKGROUND_ROWS, _MOST_PANELS = 5000, 64, 12
+_POINTS_OF_A_CYCLE_PLOT, _POINTS_A_PERIOD = 200, 6
+_NEVER = 1e9  # oddness of a row that does not count
 
 
 def bands(
@@ -22,38 +26,31 @@ def bands(
 ) -> "Figure":
     """The data with each fit's mean and bands, a panel for each fit.
 
-    With several inputs the curve runs `along` one of them with the others at their medians or
-    commonest categories, and each point is moved to that slice: it is drawn at the curve plus its
-    own residual.
+    With several columns the curve runs `along` one of them, through the most typical training row, and each
+    point is moved to that slice: it is drawn at the curve plus its own residual. Along a categorical column
+    there is an interval for each level, at the most typical row of that level.
     """
     check_probability("probability", probability)
     named = named_fits(fits)
     figure, grid = panels(len(named), sharex=True, sharey=True)
     for axes, (name, fit) in zip(grid, named.items(), strict=True):
         data = fit.data.take(slice(None, None, -(-len(fit.data.X) // _MOST_POINTS)))
-        column, which = (
-            position("along", along, data.input_names),
-            position("output", output, data.output_names),
-        )
-        x, y = data.X[:, column], data.y[:, which]
-        line = np.linspace(x.min() - 0.08 * np.ptp(x), x.max() + 0.08 * np.ptp(x), 200)
-        on_line, on_slice = (_slice(data, column, values) for values in (line, x))
+        which, column = position("output", output, data.output_names), _column_named(data, along)
+        x, line, on_line, on_slice = _slice(fit.data, data.X, column)
         prediction = fit.predict(encoded(on_line))
-        low, high = (_pick(values, which) for values in prediction.interval(probability))
-        draws = fit.function_draws(encoded(on_line), draws=250)
-        inner = np.quantile(
-            draws.reshape(-1, len(line), data.y.shape[1])[..., which], _ends(probability), axis=0
-        )
-        axes.fill_between(line, low, high, color=LINE, alpha=0.15, lw=0, label=f"{probability:.0%} for y")
-        axes.fill_between(line, *inner, color=LINE, alpha=0.35, lw=0, label=f"{probability:.0%} for f")
-        axes.plot(line, _pick(prediction.mean, which), color=LINE, label="mean")
-        several = data.X.shape[1] > 1
+        outer = [_pick(values, which) for values in prediction.interval(probability)]
+        draws = fit.function_draws(encoded(on_line), draws=250).reshape(-1, len(line), data.y.shape[1])
+        _band(axes, column, line, outer, 0.15, f"{probability:.0%} for y")
+        inner = np.quantile(draws[..., which], _ends(probability), axis=0)
+        _band(axes, column, line, inner, 0.35, f"{probability:.0%} for f")
+        _mean(axes, column, line, _pick(prediction.mean, which))
+        y, several = data.y[:, which], len(data.columns) > 1
         if several:
             y = y + _pick(fit.predict(encoded(on_slice)).mean - fit.predict(data.inputs).mean, which)
-        axes.plot(x, y, ".", color=POINTS, ms=3, label="data, moved to the slice" if several else "data")
-        axes.set(
-            title=plain(name), xlabel=plain(data.input_names[column]), ylabel=plain(data.output_names[which])
-        )
+        x = x + np.random.default_rng(0).uniform(-0.2, 0.2, len(x)) * bool(column.levels)
+        label = "data, moved to the slice" if several else "data"
+        axes.plot(_shown(column, x), y, ".", color=POINTS, ms=3, label=label)
+        axes.set(title=plain(name), ylabel=plain(data.output_names[which]))
     grid[0].legend(frameon=False, fontsize="small")
     return figure
 
@@ -81,40 +78,98 @@ def partial_dependence(
     draws = fit.draws(100)
     figure, grid = panels(len(columns), 4, (3.2, 2.7), sharey=True)
     for axes, column in zip(grid, columns, strict=True):
-        at, source = data.columns[names[column]], data.encoding and data.encoding.columns[column]
-        x, levels = data.X[:, at.start], source.levels if source else None
-        line = np.linspace(x.min(), x.max(), 32) if levels is None else np.arange(len(levels))
-        values = (
-            source.of_levels(line) if source and levels else np.outer(line, np.eye(at.stop - at.start)[0])
-        )
+        at, source = data.columns[names[column]], data.sources[column]
+        x = _positions(source, data.X[:, at])
+        line = np.arange(len(source.levels)) if source.levels else _line(source, x, 32, 0)
         rows = np.tile(background, (len(line), 1))
-        rows[:, at] = np.repeat(values, len(background), axis=0)
+        rows[:, at] = np.repeat(_inputs(source, line), len(background), axis=0)
         curves = draws.function(rows)[..., which].reshape(-1, len(line), len(background)).mean(axis=-1)
-        ends = np.quantile(curves, _ends(probability), axis=0)
-        axes.plot(line, curves.mean(axis=0), "-" if levels is None else "o", color=LINE)
-        if levels is None:
-            axes.fill_between(line, *ends, color=LINE, alpha=0.3, lw=0)
-            ticks = np.quantile(x, np.linspace(0, 1, 41))
+        _band(axes, source, line, np.quantile(curves, _ends(probability), axis=0), 0.3)
+        _mean(axes, source, line, curves.mean(axis=0))
+        if source.levels is None:
+            ticks = _shown(source, np.nanquantile(x, np.linspace(0, 1, 41)))
             axes.plot(
                 ticks, np.full(len(ticks), 0.02), "|", color=POINTS, transform=axes.get_xaxis_transform()
             )
-        else:
-            axes.vlines(line, *ends, color=LINE, alpha=0.3, lw=6)
-            axes.set_xticks(line, map(plain, levels), rotation=90 * (len(levels) > 3), fontsize="small")
-            axes.set_xlim(-0.5, len(levels) - 0.5)
-        axes.set_xlabel(plain(names[column]))
     figure.supylabel(f"{plain(data.output_names[which])}, with {probability:.0%} band", fontsize="medium")
     return figure
 
 
-def _slice(data: Dataset, column: int, values: Array) -> Array:
-    typical = np.median(data.X, axis=0)
-    for at in data.columns.values():
-        if at.stop - at.start > 2:  # a category for each input
-            typical[at] = np.eye(at.stop - at.start)[np.argmax(data.X[:, at].sum(axis=0))]
-    rows = np.tile(typical, (len(values), 1))
-    rows[:, column] = values
-    return rows
+def _column_named(data: Dataset, chosen: int | str) -> Column:
+    """By its name or number, or by the name of one of its inputs."""
+    owners = [column for column in data.sources if chosen in column.input_names]
+    return owners[0] if owners else data.sources[position("along", chosen, tuple(data.columns))]
+
+
+def _slice(data: Dataset, shown: Array, column: Column) -> tuple[Array, Array, Array, Array]:
+    """The positions of the rows `shown` and of a line across them; and the slice's inputs at both."""
+    at = data.columns[column.name]
+    x, everywhere = _positions(column, shown[:, at]), _positions(column, data.X[:, at])
+    others = np.delete(Scaling.standard(data).inputs(data.X), at, axis=1)
+    oddness = np.abs(others - np.median(others, axis=0)).sum(axis=1) + _NEVER * (data.row_weights == 0)
+    if column.levels:
+        oddness += np.abs(others - others[np.argmin(oddness)]).sum(axis=1)
+        order = np.argsort(oddness, kind="stable")
+        line, first = np.unique(everywhere[order], return_index=True)
+        on_line = data.X[order[first]]
+        return x, line, on_line, on_line[np.searchsorted(line, x)]
+    line = _line(column, everywhere, 200, 0.08)
+    on_line, on_slice = (np.tile(data.X[np.argmin(oddness)], (len(part), 1)) for part in (line, x))
+    on_line[:, at], on_slice[:, at] = _inputs(column, line), shown[:, at]
+    return x, line, on_line, on_slice
+
+
+def _positions(column: Column, inputs: Array) -> Array:
+    """Each row's number of its level, or its value; NaN if that is missing."""
+    if column.levels:
+        return inputs[:, 0] if len(column.levels) == 2 else inputs.argmax(axis=1).astype(float)
+    return inputs[:, 0] if column.fill is None else np.where(inputs[:, 1], np.nan, inputs[:, 0])
+
+
+def _line(column: Column, x: Array, points: int, margin: float) -> Array:
+    """Across the values. Cycles too quick to draw are held at one phase, by steps of whole periods."""
+    low, high = np.nanmin(x), np.nanmax(x)
+    low, high, waves = (
+        low - margin * (high - low),
+        high + margin * (high - low),
+        dict(column.calendar.waves if column.calendar else ()),
+    )
+    step = (high - low) / (_POINTS_OF_A_CYCLE_PLOT if waves else points - 1)
+    held = [waves[name] for name in ("week", "day") if waves.get(name, np.inf) < _POINTS_A_PERIOD * step]
+    if held:
+        step, middle = np.ceil(step / held[0]) * held[0], np.nanquantile(x, 0.5, method="lower")
+        return middle + step * np.arange((low - middle) // step, (high - middle) // step + 1)
+    return np.linspace(low, high, _POINTS_OF_A_CYCLE_PLOT if waves else points)
+
+
+def _inputs(column: Column, line: Array) -> Array:
+    return column.of_levels(line) if column.levels else column.of_numbers(line)
+
+
+def _shown(column: Column, x: Array) -> Array:
+    return column.calendar.times(x) if column.calendar else x
+
+
+def _band(axes: Any, column: Column, line: Array, ends: Any, alpha: float, label: str | None = None) -> None:
+    if column.levels:
+        axes.bar(line, ends[1] - ends[0], 0.6, ends[0], color=LINE, alpha=alpha, lw=0, label=label)
+        axes.use_sticky_edges = False
+    else:
+        axes.fill_between(_shown(column, line), *ends, color=LINE, alpha=alpha, lw=0, label=label)
+
+
+def _mean(axes: Any, column: Column, line: Array, mean: Array) -> None:
+    """With the axis's labels."""
+    axes.plot(_shown(column, line), mean, "o" if column.levels else "-", color=LINE, label="mean")
+    axes.set_xlabel(plain(column.name))
+    if column.levels:
+        names = [plain(column.levels[int(number)]) for number in line]
+        axes.set_xticks(line, names, rotation=90 * (sum(map(len, names)) > 24), fontsize="small")
+    elif column.calendar:
+        from matplotlib import dates
+
+        axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
+        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def _pick(values: Array, output: int) -> Array:

@@ -25,6 +25,7 @@ from bayesreg.model.snapshots import Snapshot
 # By module, which is imported only if a file needs it. A name in a file does not say where its class lives.
 _CLASSES = {
     "curvature.row_space": "LowRankRoot",
+    "data.calendar": "Calendar",
     "data.dataset": "Dataset",
     "data.encoding": "Column Encoding",
     "data.lags": "Lagged Lags",

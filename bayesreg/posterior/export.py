@@ -1,10 +1,12 @@
 """A posterior as an ArviZ tree, with the same names from every backend."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesreg.data.atomic import Kind
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.tables import Array
 from bayesreg.posterior.base import Draws
@@ -12,7 +14,18 @@ from bayesreg.posterior.base import Draws
 if TYPE_CHECKING:
     from xarray import DataTree
 
+
+def _is_posterior(path: Path) -> bool:
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path) as file:
+        return "posterior" in file
+
+
 _MOST_VALUES = 2**28
+NETCDF = Kind("a posterior in netCDF", _is_posterior)
 _SITE_DIMENSIONS = {
     "weights": ["weight"],
     "intercept": ["output"],
@@ -20,6 +33,15 @@ _SITE_DIMENSIONS = {
     "noise_precision": ["output"],
     "noise_df": ["output"],
 }
+
+
+def check_size(draws: int, values: int) -> None:
+    """Of so many draws, each of so many values."""
+    if draws * values > _MOST_VALUES:
+        raise ValueError(
+            f"{draws:,} draws would take {draws * values * 24 / 1e9:.0f} GB; ask for fewer, or for some "
+            "of the rows, as in to_arviz(rows=slice(0, 5000))"
+        )
 
 
 def to_datatree(
@@ -32,12 +54,6 @@ def to_datatree(
     """`groups` names the weight groups of one of our models, and is None for a user's program."""
     from arviz_base import from_dict
 
-    values = draws.shape[0] * draws.shape[1] * data.y.size
-    if values > _MOST_VALUES:
-        raise ValueError(
-            f"f, y and the log-likelihood would take {values * 24 / 1e9:.0f} GB; "
-            "export some of the training rows, as in to_arviz(rows=slice(0, 5000))"
-        )
     like_y = ["row"] if data.targets.is_vector else ["row", "output"]
     simulated = draws.evaluate(data.X, lambda part, rows: part.simulate(rng))
     contents = {

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.data.atomic import replacing
+from bayesreg.data.atomic import check_destination, replacing
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.labels import labels_of
 from bayesreg.data.options import check_count, check_probability
@@ -16,12 +16,14 @@ from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import Function
-from bayesreg.posterior import parameters, portable, relevance, storage
+from bayesreg.posterior import parameters, relevance, storage
 from bayesreg.posterior.base import Draws, OverUnknowns, Posterior, Predictor
 from bayesreg.posterior.devices import OnDevice
 from bayesreg.posterior.diagnostics import Diagnostics
-from bayesreg.posterior.export import to_datatree
+from bayesreg.posterior.export import NETCDF, check_size, to_datatree
+from bayesreg.posterior.portable import writing
 from bayesreg.posterior.prediction import Prediction
+from bayesreg.posterior.sampled import SampledPosterior
 from bayesreg.posterior.summary import Summary, summarize
 from bayesreg.posterior.support import Support
 
@@ -154,8 +156,13 @@ class Fit:
         Approximate posteriors are drawn through the linearised network. `rows` selects training rows.
         """
         groups = None if self.weight_precision is None else list(self.weight_precision)
-        rng = np.random.default_rng([seed, 1])
-        return to_datatree(self.draws(draws, seed), self.data.take(rows), groups, self.sample_stats, rng)
+        rng, data = np.random.default_rng([seed, 1]), self.data.take(rows)
+        check_count("draws", draws)
+        if isinstance(self.posterior, SampledPosterior):
+            check_size(self.posterior.size, data.y.size)
+        else:
+            check_size(_GAUSSIAN_CHAINS * draws, max(data.y.size, self.layout.size if self.layout else 0))
+        return to_datatree(self.draws(draws, seed), data, groups, self.sample_stats, rng)
 
     def save(self, path: Any) -> None:
         """Write the whole fit, with its training rows, to one file that `bayesreg.load` reads."""
@@ -163,16 +170,19 @@ class Fit:
 
     def to_netcdf(self, path: Any, **options: Any) -> None:
         """Write `to_arviz(**options)` to a file that ArviZ's `from_netcdf` reads."""
+        check_destination(path, NETCDF)
         tree = self.to_arviz(**options)
-        with replacing(path) as partial:
+        with replacing(path, NETCDF) as partial:
             tree.to_netcdf(partial, engine="h5netcdf")
 
-    def to_numpy(self, path: Any) -> None:
+    def to_numpy(self, path: Any, *, exact: bool = False) -> Summary:
         """Write a Python module that predicts with NumPy alone, and its arrays beside it.
 
         For "pump.py" they are in "pump.arrays.npz". Its `predict(X)` gives the mean and the deviations.
+        Where the exact deviations could give training rows away they are imitated, unless `exact` is true.
+        The text returned says which, and how close the imitation is.
         """
-        portable.write(self, path)
+        return writing.write(self, path, exact)
 
     def parameters(self, probability: float = 0.9) -> pd.DataFrame:
         """A `Function`'s parameters by name: `mean`, `std`, and the interval from `lower` to `upper`.

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.data.atomic import replacing
+from bayesreg.data.atomic import Kind, replacing
 from bayesreg.data.tables import Array, encoded
 from bayesreg.posterior.codec import NeedsUserCode, Reader, Writer
 
 FORMAT = 2
 _HEADER = "bayesreg.json"
+SAVED_FIT = Kind.starting("a saved fit", rb"PK.{28}bayesreg\.json")
 
 
 def save(fit: Any, path: Any) -> None:
@@ -20,7 +21,7 @@ def save(fit: Any, path: Any) -> None:
     header = {"format": FORMAT, "fit": writer.write(fit)}
     header["probe"] = writer.write(_probe(fit)) if writer.has_user_code else None
     header["objects"] = writer.objects
-    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+    with replacing(path, SAVED_FIT) as partial, zipfile.ZipFile(partial, "w") as archive:
         archive.writestr(_HEADER, json.dumps(header, allow_nan=False))
         for name, values in writer.arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

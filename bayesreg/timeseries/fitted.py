@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesreg.data.lags import Lagged
 from bayesreg.data.options import check_count
-from bayesreg.data.series import Recording, continued, is_indexed, time_index
+from bayesreg.data.series import Recording, at_times, continued, is_indexed, time_index
 from bayesreg.data.tables import Array
 from bayesreg.posterior import storage
 from bayesreg.posterior.fit import Fit
@@ -100,20 +100,21 @@ class FittedNARX:
     ) -> Trajectory:
         """The next `steps` values after the last training recording, or after `y_past` and `u_past`.
 
-        `u` holds the inputs at those times. The mean is that of the paths: the expected value.
+        `u` holds the inputs at those times, by date if it has dates. The mean is that of the paths.
         """
         check_count("steps", steps)
         channels, lags = self.lagged.channels, self.lagged.lags
         if y_past is None and u_past is not None:
             raise ValueError("u_past needs y_past")
         past = self.lagged.recordings[-1] if y_past is None else channels.read(y_past, u_past)
+        ahead = continued(past.index, steps)
         delay = min((lag for channel, lag in lags.terms if channel >= lags.outputs), default=steps)
         if u is None and steps <= delay:  # these steps depend on past inputs alone
             inputs = np.full((steps, channels.inputs), np.nan)
-        elif len(inputs := channels.read_u(u, steps)) != steps:
+        elif len(inputs := channels.read_u(at_times("u", u, ahead), steps)) != steps:
             raise ValueError(f"u must have one row for each of the {steps} steps, but it has {len(inputs)}")
         future = np.hstack([np.full((steps, channels.outputs), np.nan), inputs])
-        index = past.index.append(continued(past.index, steps))
+        index = past.index.append(ahead)
         return self._run(Recording(np.vstack([past.values, future]), index), len(past), paths, seed)
 
     def predict(

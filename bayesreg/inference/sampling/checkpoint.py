@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayesreg.data.atomic import replacing
+from bayesreg.data.atomic import check_destination, replacing
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.sampling.state import Progress, State
 from bayesreg.model import priors
@@ -46,12 +46,13 @@ class Checkpoint:
 
     def __init__(self, folder: Any, identity: dict[str, Any]) -> None:
         self._folder, self._identity, self._format = Path(folder), identity, format_in(folder)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        check_destination(self._folder / _STATE, None)
         # Holding each saved block keeps its `id` from being used again.
         self._saved: dict[int, tuple[str, Any]] = {}
 
     def save(self, state: State) -> None:
         """The state file is replaced last and at once, so that it only ever names whole blocks."""
-        self._folder.mkdir(parents=True, exist_ok=True)
         saved = {}
         for number, block in enumerate(state.blocks):
             if id(block) not in self._saved:
@@ -99,7 +100,7 @@ class Checkpoint:
         return State(chains, rungs, Progress(**header["progress"]), blocks)
 
     def _write(self, name: str, arrays: dict[str, Any]) -> None:
-        with replacing(self._folder / name) as partial, partial.open("wb") as file:
+        with replacing(self._folder / name, None) as partial, partial.open("wb") as file:
             np.savez(file, **arrays)
 
 

@@ -6,9 +6,11 @@ The model's arrays are in the file beside it whose name ends in ".arrays.npz".
 import json
 import math
 import unicodedata
+from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -27,15 +29,38 @@ class Prediction(NamedTuple):
 def predict(X: Any) -> Prediction:
     """X is (rows, columns) in the training order, or a data frame or dict with the columns by name."""
     model = _model()
-    inputs, moments = _inputs(model["columns"], model["given"], X), []
-    size = max(_BLOCK_ELEMENTS // model["elements_per_row"], 1)
+    return predict_inputs(model, _inputs(model["columns"], model["given"], X))
+
+
+def predict_inputs(model: dict[str, Any], inputs: Any) -> Prediction:
+    mean, within, between, noise = moments(model, inputs)
+    if imitation := model["imitation"]:
+        x = features(imitation, inputs, between, noise)
+        within = noise * np.exp(_network(imitation["within"], x)[0][0] + x[:, -1:])
+        noise = noise * np.exp(_network(imitation["noise"], x)[0][0])
+    mean, function, noise = np.array([mean, within + between, noise])[
+        ..., 0 if model["is_vector"] else slice(None)
+    ]
+    return Prediction(mean, np.sqrt(function + noise), np.sqrt(function), np.sqrt(noise))
+
+
+def moments(model: dict[str, Any], inputs: Any) -> Any:
+    """The mean; the function's variance within the members and between them; and the noise's."""
+    size, blocks = max(_BLOCK_ELEMENTS // model["elements_per_row"], 1), []
     shares = np.array([member["share"] for member in model["members"]])
     for start in range(0, len(inputs), size):
         each = np.array([_moments(member, inputs[start : start + size]) for member in model["members"]])
-        mean, function, noise = np.tensordot(shares, each, 1)
-        moments.append([mean, function + np.tensordot(shares, (each[:, 0] - mean) ** 2, 1), noise])
-    mean, function, noise = np.concatenate(moments, axis=1)[..., 0 if model["is_vector"] else slice(None)]
-    return Prediction(mean, np.sqrt(function + noise), np.sqrt(function), np.sqrt(noise))
+        mean, within, between, noise = np.tensordot(shares, each, 1)
+        blocks.append([mean, within, between + np.tensordot(shares, (each[:, 0] - mean) ** 2, 1), noise])
+    return np.concatenate(blocks, axis=1)
+
+
+def features(imitation: dict[str, Any], X: Any, between: Any, noise: Any) -> Any:
+    """The last is the log of a row's squared distance from the centre, as a line's variance grows."""
+    x = (X - imitation["x_mean"]) * imitation["x_gain"]
+    distance = np.log1p(np.mean(x * x, axis=1, keepdims=True))
+    spreads = [np.log(0.01 + between / noise) / 2, np.log(noise / imitation["noise_variance"]) / 2]
+    return np.hstack([np.arcsinh(x[:, : imitation["inputs_seen"]]), *spreads, distance])
 
 
 @cache
@@ -49,7 +74,7 @@ def _inputs(columns: list[dict[str, Any]], given: list[str], X: Any) -> Any:
     if hasattr(X, "columns") or isinstance(X, dict):
         by_name = {str(name): X[name] for name in getattr(X, "columns", X)}
     else:
-        table = np.asarray(X, object).reshape(len(X), -1)
+        table = (X if isinstance(X, np.ndarray) else np.asarray(X, object)).reshape(len(X), -1)
         if table.shape[1] != len(given):
             raise ValueError(f"X has {table.shape[1]} columns, but the model has {len(given)}")
         by_name = dict(zip(given, table.T, strict=True))
@@ -57,7 +82,9 @@ def _inputs(columns: list[dict[str, Any]], given: list[str], X: Any) -> Any:
     for column in columns:
         name, levels = column["name"], column["levels"]
         if levels is None:
-            values = np.asarray(by_name[name], float)[:, None]
+            calendar = column["calendar"]
+            cells = [_days(cell, calendar) for cell in by_name[name]] if calendar else by_name[name]
+            values = np.asarray(cells, float)[:, None]
             is_missing = ~((column["limits"][0] <= values) & (values <= column["limits"][1]))
             is_unknown = is_missing[:, 0] & (column["fill"] is None)
             filled = (
@@ -65,6 +92,9 @@ def _inputs(columns: list[dict[str, Any]], given: list[str], X: Any) -> Any:
                 if column["fill"] is None
                 else [np.where(is_missing, column["fill"], values), is_missing]
             )
+            for _, period in calendar["waves"] if calendar else ():
+                angle = 2 * np.pi * (filled[0] / period % 1)
+                filled += [np.sin(angle), np.cos(angle)]
         else:
             labels = np.array([_label(cell, levels) for cell in by_name[name]])
             is_level = labels[:, None] == np.array(levels)
@@ -78,13 +108,27 @@ def _inputs(columns: list[dict[str, Any]], given: list[str], X: Any) -> Any:
 def _label(cell: Any, levels: list[str]) -> str:
     text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
     text = " ".join(unicodedata.normalize("NFC", text).split())
-    if text.lower() in _model()["missing"]:
-        return "(missing)"
-    return text if text in levels else "(other)"
+    if text in levels and not (cell is None or (isinstance(cell, float) and math.isnan(cell))):
+        return text
+    return "(missing)" if text.lower() in _model()["missing"] else "(other)"
+
+
+def _days(cell: Any, calendar: dict[str, Any]) -> float:
+    """Of a date or time, as an object or in ISO form; or of a duration."""
+    if str(cell).lower() in (*_model()["missing"], "nat"):
+        return math.nan
+    cell = cell.astype("m8[us]").item() if isinstance(cell, np.timedelta64) else cell
+    if isinstance(cell, timedelta):
+        time = datetime(1970, 1, 1) + cell
+    else:
+        time = datetime.fromisoformat("1970-01-01 " * (str(cell)[2:3] == ":") + str(cell))
+    if time.tzinfo and calendar["zone"]:
+        time = time.astimezone(ZoneInfo(calendar["zone"]))
+    return (time.replace(tzinfo=None) - datetime.fromisoformat(calendar["origin"])) / timedelta(days=1)
 
 
 def _moments(member: dict[str, Any], X: Any) -> list[Any]:
-    """The mean, the function's variance and the noise's, each (rows, outputs)."""
+    """As `moments`, with the draws for members. Each is (rows, outputs)."""
     scaling = member["scaling"]
     x = (X - scaling["x_mean"]) * scaling["x_gain"]
     if scaling["warp"] is not None:
@@ -104,7 +148,7 @@ def _moments(member: dict[str, Any], X: Any) -> list[Any]:
         noise = noise * np.exp(2 * np.clip(np.add(*_network(member["log_scale"], x)), *member["bounds"]))
     spread = (scaling["y_scale"] * member["calibration"]) ** 2
     mean = f.mean(axis=0) * scaling["y_scale"] + scaling["y_mean"]
-    return [mean, (f.var(axis=0) + variance.mean(axis=0)) * spread, noise.mean(axis=0) * spread]
+    return [mean, variance.mean(axis=0) * spread, f.var(axis=0) * spread, noise.mean(axis=0) * spread]
 
 
 def _network(network: dict[str, Any], x: Any) -> tuple[Any, Any]:

@@ -1,0 +1,1 @@
+"""Tables from files, as people and spreadsheets save them."""

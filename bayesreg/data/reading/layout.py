@@ -1,0 +1,78 @@
+"""Telling a table's data from its titles, header and units."""
+
+import warnings
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.data.numbers import label_of, number_in, tidied
+from bayesreg.data.tables import DataWarning
+
+Rows = list[tuple[int, list[Any]]]
+SAMPLE_ROWS, _TYPICAL_ROWS = 200, 9
+
+
+class Header(NamedTuple):
+    """`last_row` is that of the units, if there are any. `names` are by the columns' positions."""
+
+    row: int
+    last_row: int
+    names: dict[int, str]
+
+
+def find_header(rows: Rows) -> Header:
+    """The fullest row of the block just above the first row of numbers. `rows` are those with any cells."""
+    if len(rows) < 2:
+        raise ValueError("it needs a row of column names and at least one row of data")
+    spans = [{at: cell for at, cell in enumerate(row) if str(cell).strip()} for _, row in rows]
+    typical = spans[len(spans) // 2 :][-_TYPICAL_ROWS:]
+    used = {at for span in typical for at in span}
+    votes = Counter(at for span in typical for at, cell in span.items() if not np.isnan(number_in(cell)))
+    numeric = [at for at in sorted(votes) if 2 * votes[at] >= sum(bool(label_of(s.get(at))) for s in typical)]
+
+    def values(span: dict[int, Any]) -> list[float]:
+        return [number_in(span[at]) for at in numeric if label_of(span.get(at))]
+
+    def is_data(span: dict[int, Any]) -> bool:
+        return 2 * len(span) > len(used) and bool(found := values(span)) and not np.isnan(found).any()
+
+    first = next((at for at, span in enumerate(spans) if is_data(span)), len(spans) - 1)
+    # Each row that could be the header, with the number of blank rows above it.
+    blanks = {at: rows[at][0] - at for at in range(first) if 2 * len(spans[at]) >= len(used)}
+    blanks = {at: count for at, count in blanks.items() if not numeric or np.isnan(values(spans[at])).any()}
+    at = max(blanks, key=lambda at: (bool(numeric) * blanks[at], len(used & set(spans[at]))), default=first)
+    (number, row), steps = rows[at], np.diff(values(spans[at]))
+    is_scale = len(steps) > 1 and steps[0] and np.allclose(steps, steps[0])  # years or wavelengths are names
+    if not (blanks or is_scale) or at + 1 == len(rows):
+        raise ValueError(f"row {number} should name the columns and have data below it, but it is {row[:8]}")
+    names = {column: tidied(cell) for column, cell in spans[at].items()}
+    if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
+        raise ValueError(f"row {number} has two columns named {repeated[0]!r}")
+    if numeric and len(used) > 1 and _holds_units(spans[at + 1], values(spans[at + 1]), spans[at + 2 :]):
+        below, units = rows[at + 1]
+        warnings.warn(f"Row {below} was passed over as units: {units[:8]}", DataWarning, stacklevel=5)
+        return Header(number, below, names)
+    return Header(number, number, names)
+
+
+def _holds_units(span: dict[int, Any], values: list[float], below: list[dict[int, Any]]) -> bool:
+    """Words where numbers belong, or only dashes; and no category of the rows below."""
+    if not below or any(label_of(cell) and cell == row.get(at) for at, cell in span.items() for row in below):
+        return False
+    return (
+        bool(np.isnan(values).all()) if values else set(map(tidied, span.values())) <= {"-", "--", "\u2013"}
+    )
+
+
+def named(body: pd.DataFrame, header: Header, keep_empty: bool) -> pd.DataFrame:
+    """Only a first column, such as an index, may lack a name."""
+    is_filled = (body != "").astype(bool)
+    for at in [at for at in body if at in header.names or is_filled[at].any()][1:]:
+        if at not in header.names:
+            row = is_filled[at].idxmax()
+            raise ValueError(f"column {at + 1} has a value in row {row}, but no name in row {header.row}")
+    kept = is_filled.any(axis=1)
+    body = body[list(header.names)].rename(columns=header.names).rename_axis("row")
+    return body if kept.all() else body[kept[::-1].cummax()[::-1] if keep_empty else kept]

@@ -1,0 +1,1 @@
+"""The export that predicts with NumPy alone."""
