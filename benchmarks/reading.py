@@ -36,6 +36,7 @@ def tables(rng):
     yield "tabs", numbers, "\t", "."
     yield "semicolons, decimal commas", numbers, ";", ","
     yield "text, dates and gaps", mixed, ",", "."
+    yield "an empty row", numbers.reindex([*range(9), -1, *range(9, len(numbers))]), ",", "."
     yield "2,000 columns", pd.DataFrame(rng.normal(size=(5250, 2000)).round(6)).add_prefix("x"), ",", "."
     yield "a long cell", pd.DataFrame({"x": [1, 2, 3], "note": ["a", "b" * 200_000, "c"]}), ",", "."
 

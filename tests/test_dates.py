@@ -21,7 +21,7 @@ SPELLINGS = ["%Y-%m-%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%B %d,
 
 def sales(days):
     years = (days - DAYS[0]).dt.days / 365.25
-    return 2 * years + 3 * np.sin(2 * np.pi * days.dt.dayofyear / 365.25) + 4.0 * (days.dt.dayofweek == 5)
+    return 2 * years + 3 * np.sin(2 * np.pi * days.dt.day_of_year / 365.25) + 4.0 * (days.dt.day_of_week == 5)
 
 
 @pytest.fixture(scope="module")

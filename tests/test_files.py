@@ -181,6 +181,13 @@ def test_a_stray_quote_loses_no_row(column, quoted, read):
         read(table('"open'))
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_row_of_gaps_is_data_and_an_empty_one_is_kept_on_request(end, read):
+    assert read(end.join(["x,y", "1,2", "", ",", "NA,NA", "3,4", "", ""])).index.tolist() == [2, 5, 6]
+    content = end.join(["x,y", "1,2", "", ",", "3,4", ",", ""])
+    assert [read(content, keep_empty=keep).index.tolist() for keep in (False, True)] == [[2, 5], [2, 4, 5]]
+
+
 def test_a_cell_may_have_several_lines(read):
     assert read('x,note,y\n1,"two\nlines, and a comma",5\n2,b,6\n3,c,8\n')["y"].tolist() == [5, 6, 8]
 

@@ -10,7 +10,7 @@ from bayesreg.data.tables import Array
 
 # Days in each; the least span that tells it from a trend; and its harmonics, of which three fit any week.
 _CYCLES = {"year": (365.2425, 1.3, 2), "week": (7.0, 2.0, 3), "day": (1.0, 2.0, 2)}
-_PHASES = {"year": "month", "week": "dayofweek", "day": "hour"}
+_PHASES = {"year": "month", "week": "day_of_week", "day": "hour"}
 _ROWS_A_HARMONIC = 30
 _MONTHLY = 27.0  # days between dates, from which their weekdays are an accident
 

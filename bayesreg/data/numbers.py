@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +15,7 @@ from bayesreg.data.tables import Array
 ABSENT = frozenset(["", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>", "\\n"])
 MISSING = ABSENT | {"-", "--", "\u2013", "\u2014", ".", "none"}  # among numbers; these may be categories
 TEXT = pd.StringDtype("pyarrow", np.nan)
-_GAPS = [spelling for word in MISSING for spelling in (word, word.upper(), word.title(), "NaN")]
+GAPS = {spelling for word in MISSING for spelling in (word, word.upper(), word.title(), "NaN")}
 _LONGEST_NUMBER, _SAMPLED_CELLS, _OTHER = 60, 50, {".": ",", ",": "."}
 _TRUTH = {"true": "1", "false": "0"}
 _ORNAMENTS = re.compile(r"[$€£¥]\s?|\s?[$€£¥]|^'|\s?%$")
@@ -53,8 +53,15 @@ def number_in(cell: Any) -> float:
 
 def sample_of(cells: pd.Series) -> list[Any]:
     """A few of the cells that are not missing, from all along the column."""
-    present = cells[cells.notna() & ~cells.isin(_GAPS)]
-    return list(filter(label_of, present.iloc[:: len(present) // _SAMPLED_CELLS + 1].tolist()))
+    return list(filter(label_of, _some(cells, lambda part: part.notna() & ~part.isin(GAPS))))
+
+
+def _some(cells: pd.Series, choose: Callable[[pd.Series], pd.Series]) -> list[Any]:
+    thinned = cells.iloc[:: len(cells) // _SAMPLED_CELLS**2 + 1]
+    chosen = (
+        thinned[is_chosen] if (is_chosen := choose(thinned)).sum() >= _SAMPLED_CELLS else cells[choose(cells)]
+    )
+    return list(chosen.iloc[:: len(chosen) // _SAMPLED_CELLS + 1])
 
 
 def holds_numbers(cells: pd.Series) -> bool:
@@ -65,8 +72,7 @@ def holds_numbers(cells: pd.Series) -> bool:
 
 def marks_in(cells: pd.Series) -> set[str]:
     """The decimal marks that some of a few cells can only have been written with."""
-    marked = cells[_has(cells, ".") | _has(cells, ",")]
-    return _marks(_readings_of(marked.iloc[:: len(marked) // _SAMPLED_CELLS + 1].tolist()))
+    return _marks(_readings_of(_some(cells, lambda part: _has(part, ".") | _has(part, ","))))
 
 
 def numbers_in(cells: pd.Series, shown: Collection[str] = (), usual: str = ".") -> Array:
@@ -77,7 +83,7 @@ def numbers_in(cells: pd.Series, shown: Collection[str] = (), usual: str = ".") 
     presumed = set(shown) or ({".", ","} if _has(cells, _OTHER[usual]).any() else {usual})
     if cells.dtype == TEXT and len(marks := marks_in(cells) or presumed) == 1:
         with suppress(pa.ArrowInvalid):  # the usual column is cast whole
-            digits = cells.mask(cells.isin(_GAPS))
+            digits = cells.mask(cells.isin(GAPS))
             digits = digits.str.replace(".", "!").str.replace(",", ".") if "," in marks else digits
             return pa.array(digits).cast("float64").to_numpy(zero_copy_only=False)
     codes, distinct = pd.factorize(cells.to_numpy(object), use_na_sentinel=False)

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import zlib
 from collections.abc import Collection
@@ -11,11 +12,12 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from bayesreg.data.numbers import ABSENT, TEXT, holds_numbers, marks_in, numbers_in, tidied
+from bayesreg.data.numbers import ABSENT, GAPS, TEXT, holds_numbers, marks_in, numbers_in, tidied
 from bayesreg.data.options import check_choice
 from bayesreg.data.reading import delimited, layout, totals, workbooks
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_ABSENT = [spelling for spelling in GAPS if spelling.lower() in ABSENT]
 
 
 def read(
@@ -44,7 +46,9 @@ def read(
     """
     check_choice("decimal", decimal or ".", (".", ","))
     try:
-        cells, delimiter = cells_in(path, columns or (), encoding, sheet, keep_empty)
+        cells, delimiter = cells_in(
+            path, columns or (), encoding, sheet, text=text, decimal=decimal, keep_empty=keep_empty
+        )
         asked = {tidied(name): name for name in (*(columns or ()), *skip, *text)}
         cells.columns = [name if name in asked.values() else asked.get(tidied(name), name) for name in cells]
         if absent := [name for name in (*(columns or ()), *skip) if name not in cells]:
@@ -57,18 +61,21 @@ def read(
 
 
 def cells_in(
-    path: Any, wanted: Collection[str] = (), encoding: Any = None, sheet: Any = None, keep_empty: bool = False
+    path: Any, wanted: Collection[str] = (), encoding: Any = None, sheet: Any = None, **options: Any
 ) -> tuple[pd.DataFrame, str]:
-    """And the delimiter, if it is text."""
+    """And the delimiter, if it is text. The `options` are `read`'s."""
     with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as file:
-        if file.peek(4).startswith(b"PAR1"):
-            return _parquet(file, wanted), ""
-        if file.peek(4).startswith(b"PK\x03\x04"):
-            return layout.named(*workbooks.cells(file, sheet), keep_empty), ""
-        if file.peek(4).startswith(b"\xd0\xcf\x11\xe0"):
-            raise ValueError("it is an xls or an encrypted workbook; save it as xlsx or CSV")
-        body, header, delimiter = delimited.cells(file, encoding)
-        return layout.named(body, header, keep_empty), delimiter
+        content, delimiter = file.read(), ""
+    if content.startswith(b"PAR1"):
+        return _parquet(io.BytesIO(content), wanted), delimiter
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise ValueError("it is an xls or an encrypted workbook; save it as xlsx or CSV")
+    if content.startswith(b"PK\x03\x04"):
+        body, header = workbooks.cells(io.BytesIO(content), sheet)
+    else:
+        text = set(map(tidied, options.get("text", ())))
+        body, header, delimiter = delimited.cells(content, encoding, options.get("decimal"), text)
+    return layout.named(body, header, options.get("keep_empty", False)), delimiter
 
 
 def _parquet(file: Any, wanted: Collection[str]) -> pd.DataFrame:
@@ -83,16 +90,17 @@ def _parquet(file: Any, wanted: Collection[str]) -> pd.DataFrame:
 def _typed(
     cells: pd.DataFrame, names: list[str], text: Collection[str], decimal: str | None, delimiter: str
 ) -> pd.DataFrame:
-    untyped = [name for name in cells if cells[name].dtype.kind == "O" and cells[name].dtype != "category"]
+    untyped = [name for name, kind in cells.dtypes.items() if kind.kind == "O" and kind != "category"]
     numeric = [name for name in untyped if name not in text and holds_numbers(cells[name])]
     shown = {decimal} if decimal else {mark for name in numeric for mark in marks_in(cells[name])}
 
     def typed(column: pd.Series) -> Any:
         if column.name in numeric:  # semicolons go with decimal commas, so there "1.234" is in doubt
             return numbers_in(column, shown, "," if delimiter == ";" else ".")
-        if column.name not in untyped and column.name not in text:
-            return column.array
         words = column if delimiter else column.astype(object).map(tidied, "ignore").astype(TEXT)
-        return words.mask(words.str.lower().isin([""] if column.name in text else ABSENT)).array
+        return words.mask(words.isin([""] if column.name in text else _ABSENT)).array
 
-    return pd.DataFrame({name: typed(cells[name]) for name in names}, cells.index, copy=False)
+    table = cells[names].copy(deep=False)
+    for name in {*untyped, *text} & set(names):
+        table[name] = typed(cells[name])
+    return table

@@ -11,7 +11,7 @@ from bayesreg.data.numbers import label_of, number_in, tidied
 from bayesreg.data.tables import DataWarning
 
 Rows = list[tuple[int, list[Any]]]
-SAMPLE_ROWS, _TYPICAL_ROWS = 200, 9
+SAMPLE_ROWS, _TYPICAL_ROWS = 100, 7
 
 
 class Header(NamedTuple):
@@ -59,16 +59,18 @@ def find_header(rows: Rows) -> Header:
 
 def _holds_units(span: dict[int, Any], values: list[float], below: list[dict[int, Any]]) -> bool:
     """Words where numbers belong, or only dashes; and no category of the rows below."""
-    if not below or any(label_of(cell) and cell == row.get(at) for at, cell in span.items() for row in below):
-        return False
-    return (
-        bool(np.isnan(values).all()) if values else set(map(tidied, span.values())) <= {"-", "--", "\u2013"}
-    )
+    has_words = np.isnan(values).all() if values else set(map(tidied, span.values())) <= {"-", "--", "\u2013"}
+    recurs = (cell == row.get(at) for at, cell in span.items() if label_of(cell) for row in below)
+    return bool(below and has_words and not any(recurs))
+
+
+def filled(body: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([body.select_dtypes(float).notna(), body.select_dtypes(exclude=float) != ""], axis=1)
 
 
 def named(body: pd.DataFrame, header: Header, keep_empty: bool) -> pd.DataFrame:
     """Only a first column, such as an index, may lack a name."""
-    is_filled = (body != "").astype(bool)
+    is_filled = filled(body)
     for at in [at for at in body if at in header.names or is_filled[at].any()][1:]:
         if at not in header.names:
             row = is_filled[at].idxmax()

@@ -6,13 +6,13 @@ import pandas as pd
 from bayesreg.data.numbers import TEXT
 from bayesreg.data.tables import Array
 
-_LAST_ROWS, _LABELLED_ROWS, _LEAST_VALUES = 3, 200, 6
+_LAST_ROWS, _LABELLED_ROWS, _COLUMNS, _LEAST_VALUES = 3, 200, 20, 6
 _CLOSE, _BY_CHANCE = 1e-3, 2e-3  # to a sum of rounded cells; that a row of data looks so like totals
 
 
 def refuse(table: pd.DataFrame) -> None:
     """If one of the last rows holds the sums or the means of those above."""
-    columns = [column.to_numpy() for _, column in table.select_dtypes(float).items()]
+    columns = [column.to_numpy() for _, column in table.select_dtypes(float).iloc[:, -_COLUMNS:].items()]
     for at in range(max(len(table) - _LAST_ROWS, 2), len(table)):
         chances = np.array([_chance(cells[:at], cells[at]) for cells in columns if np.isfinite(cells[at])])
         # Beside sums, some columns hold other summaries. Means are also the centre of a designed experiment.
@@ -23,12 +23,12 @@ def refuse(table: pd.DataFrame) -> None:
 
 def _chance(above: Array, value: float) -> float:
     """That a value of data lies so close to the sum or the mean; NaN if it is neither."""
-    if not len(above := above[np.isfinite(above)]):
-        return np.nan
+    if not np.isfinite(total := above.sum()):
+        total = (above := above[np.isfinite(above)]).sum()
     rounding = 0.5 * 10.0 ** -len(np.format_float_positional(value, 10, fractional=False).partition(".")[2])
-    if np.isclose(value, above.sum(), _CLOSE, 0) and abs(value) > 2 * np.abs(above).max():
+    if np.isclose(value, total, _CLOSE, 0) and abs(value) > 2 * np.abs(above).max(initial=0):
         return _CLOSE if np.count_nonzero(above) > 3 else 0.1
-    if min(abs(value - above.mean()), abs(value - above.sum())) > rounding:
+    if not len(above) or min(abs(value - total / len(above)), abs(value - total)) > rounding:
         return np.nan
     return (
         1.0
