@@ -121,6 +121,13 @@ def test_a_law_gets_elapsed_days_alone_and_in_any_zone():
     np.testing.assert_allclose(fit.predict(X.assign(t=times.tz_convert("UTC"))).mean, fit.predict(X).mean)
 
 
+def test_a_time_of_day_goes_round_and_a_duration_does_not():
+    def inputs(hours):
+        return br.fit(pd.DataFrame({"t": [f"{at}:00" for at in hours]}), np.sin(hours), LINE).data.input_names
+
+    assert (inputs(range(24)), inputs(range(99))) == (("t", "t sin(day)", "t cos(day)"), ("t",))
+
+
 def test_durations_and_gaps():
     for cells in (pd.to_timedelta([6, 12, None, 36], "h"), ["6:00", "12:00", "", "36:00:00"]):
         found = br.fit(pd.DataFrame({"t": cells}), [1, 2, 2, 4], LINE).data.X

@@ -32,7 +32,7 @@ MISTAKES = [
         "'<0.5'.* row 2, column 'a'",
     ),
     (lambda: br.fit(X[:2], pd.Series([1, None], dtype="Int64", name="a")), "row 1, column 'a'"),
-    (lambda: br.fit(pd.DataFrame({"t": pd.date_range("2020", periods=12)}), y), "real numbers.* column 't'"),
+    (lambda: br.fit(X, pd.Series(pd.date_range("2020", periods=12), name="t")), "real numbers.* column 't'"),
     (lambda: br.fit(np.ma.masked_greater(X, 0), y), "X has a missing value"),
     (lambda: br.fit(X + 1j, y), "X must hold real numbers"),
     (lambda: br.fit(X, y[:-1]), "X has 12 rows but y has 11"),

@@ -226,6 +226,14 @@ def test_units_are_passed_over_aloud(units, read):
         assert read(f"x,y\n{units}\n{NUMBERS}").shape == (200, 2)
 
 
+def test_a_loggers_file(read):
+    head = '"TOA5","Station 4","CR1000"\n"TIMESTAMP","RECORD","AirT","RH"\n'
+    head += '"TS","RN","Deg C","%"\n"","","Avg","Smp"\n'
+    with pytest.warns(br.DataWarning, match="passed over as units"):
+        table = read(head + "".join(f'"2024-01-31 0{at}:00:00",{at},{at}.5,"NAN"\n' for at in range(9)))
+    assert list(table) == ["TIMESTAMP", "RECORD", "AirT", "RH"] and table["AirT"].sum() == 40.5
+
+
 @pytest.mark.parametrize("first", ["a,NA,NA", "a,-,-", "a,,"])
 def test_a_first_row_with_gaps_is_data(first, read):
     assert len(read(f"site,x,y\n{first}\nb,1,2\na,2,5\nb,3,4\n")) == 4

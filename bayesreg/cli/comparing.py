@@ -1,5 +1,6 @@
 """`bayesreg compare`."""
 
+import warnings
 from argparse import Namespace
 from dataclasses import replace
 from typing import Any
@@ -19,7 +20,7 @@ _LEAST_TO_COMPARE = 15
 
 def _held_out(X: Any, y: Any, groups: Any, options: Namespace) -> Any:
     """A mask of a random share of the rows, with groups and replicates kept whole."""
-    with tables.blaming(options.data):
+    with tables.blaming(options.data), warnings.catch_warnings(action="ignore"):  # the fits give their own
         together = Dataset.read(X, y, None, groups).together
     units = np.arange(len(X)) if together is None else together
     order = np.random.default_rng(options.seed).permutation(units.max() + 1)

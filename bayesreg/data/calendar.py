@@ -8,8 +8,9 @@ import pandas as pd
 from bayesreg.data.dates import Times
 from bayesreg.data.tables import Array
 
-# Days in each; the least span that tells it from a trend; and its harmonics, of which three fit any week.
-_CYCLES = {"year": (365.2425, 1.3, 2), "week": (7.0, 2.0, 3), "day": (1.0, 2.0, 2)}
+# Days in each; the least span, in periods; and its harmonics, of which three fit any week.
+_CYCLES = {"year": (365.2425, 0.9, 2), "week": (7.0, 2.0, 3), "day": (1.0, 2.0, 2)}
+_TIME_OF_DAY = {"day": (1.0, 0.9, 2)}
 _PHASES = {"year": "month", "week": "day_of_week", "day": "hour"}
 _ROWS_A_HARMONIC = 30
 _MONTHLY = 27.0  # days between dates, from which their weekdays are an accident
@@ -26,19 +27,23 @@ class Calendar:
     waves: tuple[tuple[str, float], ...] = ()
     zone: str | None = None
     order: str | None = None
+    is_duration: bool = False
 
     @classmethod
     def of(cls, times: Times, has_cycles: bool) -> "Calendar":
         zone = times.values.tz and getattr(times.values.tz, "key", getattr(times.values.tz, "zone", "UTC"))
         clock = _by_the_clock(times.values, zone).dropna().unique().sort_values()
         days, waves = ((clock - clock[0]) / pd.Timedelta(days=1)).to_numpy(), []
-        for name, (period, least_span, most) in _CYCLES.items() if has_cycles else ():
+        cycles = _CYCLES
+        if times.is_duration:
+            cycles = _TIME_OF_DAY if clock[-1] <= pd.Timestamp("1970-01-02") else {}
+        for name, (period, least_span, most) in cycles.items() if has_cycles else ():
             if days[-1] >= least_span * period and (name != "week" or np.median(np.diff(days)) < _MONTHLY):
                 phases = getattr(clock, _PHASES[name]).nunique()
                 # Two hours that alternate may be one hour and summer time.
                 count = min(most, phases // 2 * (phases > 2), 1 + len(clock) // _ROWS_A_HARMONIC)
                 waves += [(name + f"/{k}" * (k > 1), period / k) for k in range(1, count + 1)]
-        return cls(clock[0].isoformat(), tuple(waves), zone, times.order)
+        return cls(clock[0].isoformat(), tuple(waves), zone, times.order, times.is_duration)
 
     @property
     def wave_names(self) -> list[str]:

@@ -23,6 +23,7 @@ class Times(NamedTuple):
 
     values: pd.DatetimeIndex
     order: str | None = None
+    is_duration: bool = False
 
 
 def holds_times(cells: pd.Series) -> bool:
@@ -44,7 +45,11 @@ def times_in(name: str, cells: pd.Series, order: str | None = None) -> Times:
     if isinstance(cells.dtype, pd.PeriodDtype):
         return Times(pd.PeriodIndex(cells).to_timestamp())
     if cells.dtype.kind in "mM":
-        return Times(pd.DatetimeIndex(cells + _EPOCH if cells.dtype.kind == "m" else cells))
+        return Times(
+            pd.DatetimeIndex(cells + _EPOCH if cells.dtype.kind == "m" else cells),
+            None,
+            cells.dtype.kind == "m",
+        )
     codes, distinct = pd.factorize(_as_text(cells))
     text = pd.Series(distinct)
     is_dotted = text.str.match(r"\d\d?\. ?\d\d?\.").any()  # nobody puts the month first with dots
@@ -65,7 +70,8 @@ def times_in(name: str, cells: pd.Series, order: str | None = None) -> Times:
     if needs_order and _may_lead_with_years(text):
         refuse(found.notna(), "could have the year first or last; write it with four digits")
     values = pd.DatetimeIndex(found).take(codes, fill_value=pd.NaT)
-    return Times(values, best if needs_order and other is not None and (found != other).any() else None)
+    order = best if other is not None and (found != other).any() else None
+    return Times(values, order, bool(text.str.fullmatch(_DURATION).all()))
 
 
 def _as_text(cells: pd.Series) -> pd.Series:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_POINTS, _BACKGROUND_ROWS, _MOST_PANELS = 5000, 64, 12
 _POINTS_OF_A_CYCLE_PLOT, _POINTS_A_PERIOD = 200, 6
+_LONGEST_LABEL, _LABEL_POINTS, _ALL_LABELS_POINTS = 16, 8.3, 55  # the last for each inch of a panel
 _NEVER = 1e9  # oddness of a row that does not count
 
 
@@ -147,7 +148,10 @@ def _inputs(column: Column, line: Array) -> Array:
 
 
 def _shown(column: Column, x: Array) -> Array:
-    return column.calendar.times(x) if column.calendar else x
+    if column.calendar is None:
+        return x
+    times = column.calendar.times(x)
+    return (times - np.datetime64(0, "s")) / np.timedelta64(1, "h") if column.calendar.is_duration else times
 
 
 def _band(axes: Any, column: Column, line: Array, ends: Any, alpha: float, label: str | None = None) -> None:
@@ -161,15 +165,24 @@ def _band(axes: Any, column: Column, line: Array, ends: Any, alpha: float, label
 def _mean(axes: Any, column: Column, line: Array, mean: Array) -> None:
     """With the axis's labels."""
     axes.plot(_shown(column, line), mean, "o" if column.levels else "-", color=LINE, label="mean")
-    axes.set_xlabel(plain(column.name))
+    is_duration = bool(column.calendar and column.calendar.is_duration)
+    axes.set_xlabel(plain(column.name) + ", in hours" * is_duration)
     if column.levels:
-        names = [plain(column.levels[int(number)]) for number in line]
-        axes.set_xticks(line, names, rotation=90 * (sum(map(len, names)) > 24), fontsize="small")
-    elif column.calendar:
+        names = [_shortened(column.levels[int(number)]) for number in line]
+        size = min(
+            _LABEL_POINTS,
+            _ALL_LABELS_POINTS * axes.figure.get_figwidth() / axes.get_gridspec().ncols / len(names),
+        )
+        axes.set_xticks(line, map(plain, names), rotation=90 * (sum(map(len, names)) > 24), fontsize=size)
+    elif column.calendar and not is_duration:
         from matplotlib import dates
 
         axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def _shortened(level: str) -> str:
+    return level if len(level) <= _LONGEST_LABEL else f"{level[: _LONGEST_LABEL - 5]}\u2026{level[-4:]}"
 
 
 def _pick(values: Array, output: int) -> Array:

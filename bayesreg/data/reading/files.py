@@ -101,6 +101,6 @@ def _typed(
         return words.mask(words.isin([""] if column.name in text else _ABSENT)).array
 
     table = cells[names].copy(deep=False)
-    for name in {*untyped, *text} & set(names):
+    for name in filter({*untyped, *text}.__contains__, names):
         table[name] = typed(cells[name])
     return table

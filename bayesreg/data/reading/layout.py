@@ -11,7 +11,7 @@ from bayesreg.data.numbers import label_of, number_in, tidied
 from bayesreg.data.tables import DataWarning
 
 Rows = list[tuple[int, list[Any]]]
-SAMPLE_ROWS, _TYPICAL_ROWS = 100, 7
+SAMPLE_ROWS, _TYPICAL_ROWS, _MOST_UNIT_ROWS = 100, 7, 3
 
 
 class Header(NamedTuple):
@@ -50,11 +50,13 @@ def find_header(rows: Rows) -> Header:
     names = {column: tidied(cell) for column, cell in spans[at].items()}
     if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
         raise ValueError(f"row {number} has two columns named {repeated[0]!r}")
-    if numeric and len(used) > 1 and _holds_units(spans[at + 1], values(spans[at + 1]), spans[at + 2 :]):
-        below, units = rows[at + 1]
-        warnings.warn(f"Row {below} was passed over as units: {units[:8]}", DataWarning, stacklevel=5)
-        return Header(number, below, names)
-    return Header(number, number, names)
+    last = number
+    for under in range(at + 1, min(at + _MOST_UNIT_ROWS + 1, len(rows))) if numeric and len(used) > 1 else ():
+        if not _holds_units(spans[under], values(spans[under]), spans[max(under + 1, first) :]):
+            break
+        last, units = rows[under]
+        warnings.warn(f"Row {last} was passed over as units: {units[:8]}", DataWarning, stacklevel=5)
+    return Header(number, last, names)
 
 
 def _holds_units(span: dict[int, Any], values: list[float], below: list[dict[int, Any]]) -> bool:

@@ -68,7 +68,9 @@ class Parser(NamedTuple):
 
     def as_text(self) -> tuple[pd.DataFrame, Rows]:
         odd, batches, schema = list[Any](), list[Any](), self._schema([])
-        content = re.sub(rb"(\n|\r(?!\n))(?=[\r\n])", rb"\1 ", self.content)  # or a blank line passes for empty cells
+        content = re.sub(
+            rb"(\n|\r(?!\n))(?=[\r\n])", rb"\1 ", self.content
+        )  # or a blank line passes for empty cells
         reading, parsing = self._options(False)
         parsing.invalid_row_handler = lambda row: odd.append(row) or "skip"  # type: ignore[func-returns-value]
         try:
