@@ -166,6 +166,29 @@ def test_a_bad_destination_is_refused_before_the_work(run, line, message, monkey
     assert code == 1 and message in err and len(br.read("european.csv")) == 120
 
 
+def test_a_users_own_table_of_means_is_not_replaced(run, tmp_path):
+    run("fit data.csv --target load --hidden 0 --out fit.npz")
+    (tmp_path / "spec.csv").write_text("batch,mean,std,lower,upper\na,5,1,3,7\n")
+    assert "not overwritten" in run("predict fit.npz data.csv --out spec.csv")[2]
+
+
+def test_future_dates_are_found_under_any_name_and_in_the_order_that_continues(run):
+    y, u = br.datasets.stepped_system(63, 0.05)
+    table = pd.DataFrame(
+        {"day": pd.date_range(end="2024-02-03", periods=63).strftime("%d/%m/%Y"), "y": y, "u": u}
+    )
+    table.loc[60:, "u"] = [0, 1, 2]
+    table[:60][::-1].to_csv("past.csv", index=False)
+    table[60:][["u"]].to_csv("plain.csv", index=False)
+    table[60:][::-1].rename(columns={"day": "Datum"}).to_csv("future.csv", index=False)
+    table[55:].to_csv("overlap.csv", index=False)
+    run("fit past.csv --target y --inputs u --time day --y-lags 1 --hidden 0 --out fit.npz")
+    plain, *others = (
+        frame_of(run(f"forecast fit.npz --future {name}.csv")) for name in ("plain", "future", "overlap")
+    )
+    assert plain["day"][0] == "2024-02-01" and all(map(plain.equals, others))
+
+
 def test_running_out_of_memory_is_one_line(run, monkeypatch):
     monkeypatch.setattr(br, "fit", lambda *_, **__: np.empty(2**57))
     code, _, err = run("fit data.csv --target load --out fit.npz")

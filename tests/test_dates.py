@@ -17,6 +17,7 @@ from bayesreg.data.dates import times_in
 LINE = br.Model(br.Linear())
 DAYS = pd.Series(pd.date_range("2021-01-04", periods=1000), name="day")
 SPELLINGS = ["%Y-%m-%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%B %d, %Y", "%Y/%m/%d", "%d-%b-%y"]
+SPELLINGS += ["%A, %B %d, %Y", "%d%b%Y"]
 
 
 def sales(days):
@@ -62,7 +63,7 @@ def test_every_type_gives_the_same_inputs(fit, tmp_path):
 
 
 @given(
-    st.lists(st.datetimes(pd.Timestamp("1970"), pd.Timestamp("2060")), max_size=9),
+    st.lists(st.datetimes(pd.Timestamp("1960"), pd.Timestamp("2049")), max_size=9),
     st.sampled_from(SPELLINGS),
     st.sampled_from([" %H:%M:%S", " %I:%M:%S %p"]),
 )
@@ -78,6 +79,7 @@ def test_times_are_read_back(times, date, clock):
         (["2024-01-30", "2024-02-30", "2024-02-01"], "'2024-02-30' at row 1"),
         (["01/01/2024", "01/02/2024", "01/03/2024"], "'01/02/2024' at row 1.* day or the month first"),
         (["13/01/2024", "14/01/2024", "01/15/2024"], "'01/15/2024' at row 2.* read day-first"),
+        (["31.12.48", "31.12.49", "31.12.50"], "'31.12.49' .* either century"),
         (["24-01-29", "24-01-30", "24-01-31"], "year first or last"),
     ],
 )
@@ -119,6 +121,42 @@ def test_a_law_gets_elapsed_days_alone_and_in_any_zone():
     fit = br.fit(X, 3 * np.arange(100) / 4 + 2 * X["x"], model, br.Regularized())
     np.testing.assert_allclose(fit.weights, [3, 2])
     np.testing.assert_allclose(fit.predict(X.assign(t=times.tz_convert("UTC"))).mean, fit.predict(X).mean)
+
+
+@pytest.mark.parametrize(
+    ("cell", "meant"),
+    [
+        ("Jul-67", "1967-07-01"),
+        ("07/1967", "1967-07-01"),
+        ("20110420T083000", "2011-04-20 08:30"),
+        ("2011-04-20 08:30 CST", "2011-04-20 08:30"),
+        ("1:30 PM", "1970-01-01 13:30"),
+    ],
+)
+def test_other_spellings(cell, meant):
+    assert times_in("t", pd.Series([cell])).values[0] == pd.Timestamp(meant)
+
+
+@pytest.mark.parametrize("offset", ["", "-04:00"])
+def test_times_with_and_without_offsets_agree(offset, tmp_path):
+    hours = pd.date_range("2024-06-01", periods=120, freq="h")
+    fit = br.fit(pd.DataFrame({"t": hours.astype(str) + offset}), np.sin(np.pi * hours.hour / 12), LINE)
+    fit.to_numpy(tmp_path / "fit.py", exact=True)
+    same = [
+        "2024-06-03 06:00",
+        "2024-06-03T06:00-04:00",
+        pd.Timestamp("2024-06-03 06:00", tz="America/New_York"),
+    ]
+    for predict in (fit.predict, runpy.run_path(tmp_path / "fit.py")["predict"]):
+        for cell in same + ["2024-06-03T10:00Z"] * bool(offset):
+            assert predict(pd.DataFrame({"t": [cell]})).mean == pytest.approx(1, abs=0.01)
+
+
+def test_a_plot_over_years_names_the_weekday_that_it_holds_and_moves_the_points_there(fit):
+    (axes,) = br.plots.bands(fit).axes
+    (days, curve), (at, points) = (line.get_data() for line in axes.lines)
+    assert axes.get_xlabel() == f"day, on {pd.Timestamp(days[0]).day_name()}s"
+    assert rms(np.interp(at.astype(float), days.astype(float), curve) - points) < 0.3
 
 
 def test_a_time_of_day_goes_round_and_a_duration_does_not():

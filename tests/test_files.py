@@ -227,7 +227,7 @@ def test_units_are_passed_over_aloud(units, read):
 
 
 def test_a_loggers_file(read):
-    head = '"TOA5","Station 4","CR1000"\n"TIMESTAMP","RECORD","AirT","RH"\n'
+    head = '"TOA5","Station 4","CR1000","7712","Std.32","Hourly"\n"TIMESTAMP","RECORD","AirT","RH"\n'
     head += '"TS","RN","Deg C","%"\n"","","Avg","Smp"\n'
     with pytest.warns(br.DataWarning, match="passed over as units"):
         table = read(head + "".join(f'"2024-01-31 0{at}:00:00",{at},{at}.5,"NAN"\n' for at in range(9)))
@@ -247,6 +247,24 @@ def test_totals_are_known_by_their_values(label, summary, read, rng):
     assert len(read(table.to_csv(index=False))) == 40
     with pytest.raises(ValueError, match="row 42 is a row of totals"):
         read(f"{table.to_csv(index=False)}{label},{summary(table['x']):.2f},{summary(table['y']):.2f}\n")
+
+
+@pytest.mark.parametrize("on_top", [False, True])
+def test_subtotals_and_totals_on_top_are_found(on_top, read, rng):
+    table = pd.DataFrame({"site": np.repeat(["a", "b", "c"], 8), "y": rng.gamma(5, 20, 24).round(1)})
+    parts = [table] if on_top else [part for _, part in table.groupby("site")]
+    rows = [[part, pd.DataFrame({"site": ["Zusammen"], "y": [part["y"].sum()]})] for part in parts]
+    with pytest.raises(ValueError, match=f"row {2 if on_top else 10} is a row of totals"):
+        read(
+            pd.concat(rows[0][::-1] if on_top else [part for pair in rows for part in pair]).to_csv(
+                index=False
+            )
+        )
+
+
+def test_the_header_can_be_named(read):
+    assert list(read("1,2\n3,4\n\nx,y\n5,6\n7,9\n", header=4)) == ["x", "y"]
+    assert list(read("Air,Air,Site\ntemp,wind,y\n5,6,1\n7,9,4\n")) == ["temp", "wind", "y"]
 
 
 def test_one_column_of_averages_is_known_by_its_label_too(read, rng):

@@ -38,6 +38,7 @@ def _file_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--decimal", choices=".,", metavar="MARK", help="the decimal mark, . or ,")
     group.add_argument("--encoding", help="of a text file, such as cp1250")
     group.add_argument("--sheet", help="of a workbook")
+    group.add_argument("--header", type=_count, metavar="ROW", help="the row of column names")
     group.add_argument("--dates", choices=("day-first", "month-first"), help="how to read 01/02/2024")
 
 
@@ -48,7 +49,7 @@ def _data_options(parser: argparse.ArgumentParser, needs_target: bool = True) ->
     for flag, text in (
         ("--inputs", "what to predict it from (default: all other columns; for a series, none)"),
         ("--ignore", "columns to leave out"),
-        ("--categorical", "columns of codes that look like numbers"),
+        ("--categorical", "columns of codes that look like numbers (not for a series)"),
     ):
         group.add_argument(flag, default=[], help=text, **names)  # type: ignore[arg-type]
     group.add_argument("--weight", metavar="COLUMN", help="how often each row counts")

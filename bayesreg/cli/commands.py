@@ -29,7 +29,8 @@ def fit(options: Namespace) -> None:
 
 
 def predict(options: Namespace) -> None:
-    results.check_output(options.out, results.PREDICTIONS, options.data, options.fit)
+    results.check_kept(options.keep)
+    results.check_output(options.out, kind := results.predictions(*options.keep), options.data, options.fit)
     fitted = br.load(options.fit)
     if isinstance(fitted, br.Fit):
         X = tables.new_rows(options.data, options, fitted, options.keep)
@@ -52,19 +53,21 @@ def predict(options: Namespace) -> None:
         kept = tables.read(
             options.data, options, options.keep, text=options.keep, keep_empty=isinstance(fitted, br.Fit)
         )
-        result = pd.concat([kept.reset_index(drop=True), result], axis=1)
-    results.write(result, options.out)
+        result = pd.concat([kept[list(dict.fromkeys(options.keep))].reset_index(drop=True), result], axis=1)
+    results.write(result, options.out, kind)
 
 
 def forecast(options: Namespace) -> None:
-    results.check_output(options.out, results.PREDICTIONS, options.data, options.future)
     if options.target is None and options.data.suffix.lower() in results.TABLES:
         raise ValueError(f"{options.data} is a table, so say which column to forecast with --target")
     if options.inputs and options.future is None:
         raise ValueError("a forecast with --inputs needs their values at the times ahead; give --future")
-    fitted = series.fit(options) if options.target else br.load(options.data)
+    fitted = None if options.target else br.load(options.data)
     if isinstance(fitted, br.Fit):
         raise ValueError(f"{options.data} is not a series model; fit one with --y-lags, or use predict")
+    kind = results.predictions("step", fitted.lagged.recordings[-1].index.name if fitted else options.time)
+    results.check_output(options.out, kind, options.data, options.future)
+    fitted = fitted or series.fit(options)
     outputs, inputs = series.columns(fitted)
     if bool(inputs) != (options.future is not None):
         raise ValueError(
@@ -75,7 +78,9 @@ def forecast(options: Namespace) -> None:
         u = tables.later_series(options.future, options, inputs, fitted)
         if u.index.name is None:
             u = u[: options.steps]
-        steps = options.steps or len(u)
+        last = fitted.lagged.recordings[-1].index[-1]
+        is_comparable = u.index.name is not None and u.index.dtype.kind == pd.Index([last]).dtype.kind
+        steps = options.steps or (max(int((u.index > last).sum()), 1) if is_comparable else len(u))
     with tables.blaming(options.future or options.data):
         ahead = fitted.forecast(steps, u, seed=options.seed)
     result = results.bands(ahead, outputs, options.probability)
@@ -83,4 +88,4 @@ def forecast(options: Namespace) -> None:
     result.insert(
         0, ahead.index.name or "step", ahead.index if is_timed else result.index + 1, allow_duplicates=True
     )
-    results.write(result, options.out)
+    results.write(result, options.out, kind)

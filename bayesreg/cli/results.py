@@ -15,21 +15,25 @@ from bayesreg.posterior.prediction import Prediction
 
 TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz", ".bz2", ".xz")
 _OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json", ".html", ".npz", ".npy", ".nc", ".py", ".zip", ".feather")
+_PREDICTIONS = "a table of predictions with these columns"
 _PARTS = ("mean", "std", "lower", "upper")
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$)")
 _MOST_SHEET_ROWS = 2**20 - 1
 
 
-def _holds_predictions(path: Path) -> bool:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            names = list(files.cells_in(path)[0])
-    except Exception:  # whatever keeps it from being read shows that it is none of ours
-        return False
-    return tuple(name.split(" ")[0] for name in names[-len(_PARTS) :]) == _PARTS
+def predictions(*leading: Any) -> Kind:
+    """A table with any other column before the bands may be the user's own."""
 
+    def recognises(path: Path) -> bool:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                names = list(files.cells_in(path)[0])
+        except Exception:  # whatever keeps it from being read shows that it is none of ours
+            return False
+        bands = [name.split(" ")[0] for name in names if name not in leading]
+        return bool(bands) and bands == list(_PARTS) * (len(bands) // len(_PARTS))
 
-PREDICTIONS = Kind("a table of predictions", _holds_predictions)
+    return Kind(_PREDICTIONS, recognises)
 
 
 def check_output(path: Path | None, kind: Kind, *sources: Path | None) -> None:
@@ -39,9 +43,14 @@ def check_output(path: Path | None, kind: Kind, *sources: Path | None) -> None:
     if path.exists() and any(source and source.exists() and path.samefile(source) for source in sources):
         raise ValueError(f"{path} is also an input, and would be overwritten; name another file")
     check_destination(path, kind)
-    if path.suffix.lower() in (_OTHER_FORMATS if kind is PREDICTIONS else TABLES):
-        hint = "; use .csv, .tsv, .xlsx or .parquet" * (kind is PREDICTIONS)
+    if path.suffix.lower() in (_OTHER_FORMATS if kind.name == _PREDICTIONS else TABLES):
+        hint = "; use .csv, .tsv, .xlsx or .parquet" * (kind.name == _PREDICTIONS)
         raise ValueError(f"{kind.name} cannot be written as {path.suffix}{hint}")
+
+
+def check_kept(names: Sequence[str]) -> None:
+    for name in set(names) & set(_PARTS):
+        raise ValueError(f"--keep cannot copy the column {name!r}, since the output has one of that name")
 
 
 def check_length(path: Path | None, rows: int) -> None:
@@ -60,12 +69,12 @@ def bands(prediction: Prediction, outputs: Sequence[str], probability: float) ->
     )
 
 
-def write(table: pd.DataFrame, path: Path | None) -> None:
+def write(table: pd.DataFrame, path: Path | None, kind: Kind) -> None:
     """In the format that the suffix names, or else as CSV."""
     if path is None:
         _without_formulas(table).to_csv(sys.stdout, index=False, lineterminator="\n")
         return
-    with replacing(path, PREDICTIONS) as partial:
+    with replacing(path, kind) as partial:
         if path.suffix.lower() == ".parquet":
             table.to_parquet(partial, index=False)
         elif path.suffix.lower() == ".xlsx":

@@ -1,5 +1,6 @@
 """A series model from the options."""
 
+import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -18,6 +19,10 @@ def fit(options: Namespace) -> Any:
             "a series takes --target and --inputs, but no --weight, --group, --categorical or --ignore"
         )
     table = tables.series(options.data, options, [*options.target, *options.inputs], options.time)
+    table = table[::-1] if options.time and table.index.is_monotonic_decreasing else table
+    if table[options.target].iloc[-1].isna().all():
+        note = "the last rows have no target, and count as a gap; a forecast begins after them"
+        warnings.warn(f"{options.data}: {note}", br.DataWarning, stacklevel=1)
     y, u = table[options.target].squeeze(axis=1), table[options.inputs] if options.inputs else None
     method = method_named(options.method, options.hidden)
     has_bypass = options.hidden and options.method not in ("trainbr", "brnn")

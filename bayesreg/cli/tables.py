@@ -9,9 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from bayesreg.data.dates import holds_times, times_in
+from bayesreg.data.dates import ORDERS, holds_times, times_in
 from bayesreg.data.numbers import ABSENT, label_of, numbers_in
 from bayesreg.data.reading import files
+from bayesreg.data.series import continued
 from bayesreg.data.tables import DataWarning
 from bayesreg.posterior.fit import Fit
 
@@ -25,10 +26,12 @@ def blaming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from None
 
 
+def _layout(options: Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("decimal", "encoding", "sheet", "header")}
+
+
 def read(path: Path, options: Namespace, columns: Sequence[str] | None, **more: Any) -> pd.DataFrame:
-    table = files.read(
-        path, columns, decimal=options.decimal, encoding=options.encoding, sheet=options.sheet, **more
-    )
+    table = files.read(path, columns, **_layout(options), **more)
     with blaming(path):
         for name in table.columns.difference(more.get("text", [])) if options.dates else ():
             if holds_times(table[name]):
@@ -86,7 +89,9 @@ def new_rows(path: Path, options: Namespace, fit: Fit, also: Sequence[str] = ())
     return read(path, options, [column.name for column in columns], text=text, keep_empty=True)
 
 
-def series(path: Path, options: Namespace, names: Sequence[str], time: str | None) -> pd.DataFrame:
+def series(
+    path: Path, options: Namespace, names: Sequence[str], time: str | None, order: str | None = None
+) -> pd.DataFrame:
     """These columns, indexed by the column `time` if one is named."""
     table = read(path, options, [*names, *filter(None, [time])])
     with blaming(path):
@@ -95,7 +100,7 @@ def series(path: Path, options: Namespace, names: Sequence[str], time: str | Non
             return values.reset_index(drop=True)
         times = table[time]
         if times.dtype.kind not in "iuf":
-            times = pd.Series(times_in(time, times).values, table.index, name=time)
+            times = pd.Series(times_in(time, times, order).values, table.index, name=time)
         if times.isna().any():
             raise ValueError(f"row {times.isna().idxmax()}, column {time!r} has no time")
         is_whole = times.dtype.kind == "f" and (times % 1 == 0).all()
@@ -103,8 +108,20 @@ def series(path: Path, options: Namespace, names: Sequence[str], time: str | Non
 
 
 def later_series(path: Path, options: Namespace, names: Sequence[str], fitted: Any) -> pd.DataFrame:
-    """Indexed by the fit's column of times, if this file has it too."""
-    time = fitted.lagged.recordings[-1].index.name
+    """Indexed by the fit's column of times, if this file has that too, or has one other column of dates."""
+    index = fitted.lagged.recordings[-1].index
+    if index.name is None:
+        return series(path, options, names, None)
     with blaming(path), warnings.catch_warnings(action="ignore"):
-        present = files.cells_in(path, [time], options.encoding, options.sheet)[0].columns
-    return series(path, options, names, time if time in present else None)
+        cells = files.cells_in(path, [index.name], **_layout(options))[0]
+        found = [name for name in cells if name.casefold() == str(index.name).casefold()]
+        found = found or [name for name in cells if index.dtype.kind == "M" and holds_times(cells[name])]
+        if len(found) != 1:
+            return series(path, options, names, None)
+        # Where the day or the month could be first, the order that continues the series is meant.
+        times, following = cells[found[0]], continued(index, 1)[0]
+        orders = [
+            o for o in ORDERS if holds_times(times) and following in times_in(found[0], times, o).values
+        ]
+    order = orders[0] if len(orders) == 1 else None
+    return series(path, options, names, found[0], order).rename_axis(index.name)

@@ -1,6 +1,7 @@
 """Times as a model's inputs: the days elapsed, and the cycles of the calendar that the data span."""
 
 from dataclasses import dataclass
+from datetime import timezone
 
 import numpy as np
 import pandas as pd
@@ -31,8 +32,9 @@ class Calendar:
 
     @classmethod
     def of(cls, times: Times, has_cycles: bool) -> "Calendar":
-        zone = times.values.tz and getattr(times.values.tz, "key", getattr(times.values.tz, "zone", "UTC"))
-        clock = _by_the_clock(times.values, zone).dropna().unique().sort_values()
+        tz = times.values.tz
+        zone = tz and getattr(tz, "key", getattr(tz, "zone", str(timezone(times.values.max().utcoffset()))))
+        clock = _by_the_clock(times, zone).dropna().unique().sort_values()
         days, waves = ((clock - clock[0]) / pd.Timedelta(days=1)).to_numpy(), []
         cycles = _CYCLES
         if times.is_duration:
@@ -49,7 +51,7 @@ class Calendar:
     def wave_names(self) -> list[str]:
         return [f"{function}({name})" for name, _ in self.waves for function in ("sin", "cos")]
 
-    def days(self, times: pd.DatetimeIndex) -> Array:
+    def days(self, times: Times) -> Array:
         since = _by_the_clock(times, self.zone) - pd.Timestamp(self.origin)
         return (since / pd.Timedelta(days=1)).to_numpy(float)
 
@@ -61,5 +63,7 @@ class Calendar:
         return np.stack([np.sin(angles), np.cos(angles)], axis=-1).reshape(len(days), -1).round(12)
 
 
-def _by_the_clock(times: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
-    return (times.tz_convert(zone) if times.tz and zone else times).tz_localize(None)
+def _by_the_clock(times: Times, zone: str | None) -> pd.DatetimeIndex:
+    if times.values.tz and zone:
+        return times.values.tz_convert(zone).tz_localize(None)
+    return times.values.tz_localize(None) if times.as_written is None else times.as_written

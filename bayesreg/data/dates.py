@@ -1,5 +1,6 @@
 """Dates and times, from their own types and from text as people write it."""
 
+from datetime import timezone
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +9,21 @@ import pandas as pd
 from bayesreg.data.numbers import MISSING, sample_of
 
 ORDERS = {"day-first": "%d %m", "month-first": "%m %d"}
-_PLAIN_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%Y %b %d", "%b %Y", "%Y %m")
+_PLAIN_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%Y %b %d", "%b %Y", "%Y %m", "%m %Y")
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 _DATE_AND_TIME = r"^(?P<date>.*?)(?:(?:,? |T)(?P<time>\d\d?:\d\d.*))?$"
-_DURATION = r"(\d+ days?,? )?\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?"
+_DURATION = r"(\d+ days?,? )?\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[AaPp][Mm])?"
+_OFFSET = r"(:\d\d(?:\.\d+)?(?: ?[AP]M)?) ?(?:Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)$"
+_RESPELLINGS = {
+    r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]? ": "",
+    r"^(\d\d?)([A-Za-z]{3})(\d{4})": r"\1 \2 \3",
+    r"^([A-Za-z]{3})-(\d\d)$": r"1 \1 \2",  # a spreadsheet's month and year
+    r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)": r"\1-\2-\3T\4:\5:\6",
+    r" [A-FH-Z][A-Z]{1,2}T$": "",  # names of zones are not unique, so the clock is taken as written
+}
+_LAST_SHORT_YEAR, _NEAR_THE_TURN = 2049, 10  # as spreadsheets read two digits
 # These also spell ratios, seasons and section numbers, so one that is no date shows that none is.
-_DOUBTFUL = r"\d+:\d+|\d{4}[-/]\d\d?|\d\d?\.\d\d?\.\d\d?"
+_DOUBTFUL = r"\d+:\d+|\d{4}[-/]\d\d?|\d\d?[-/]\d{4}|\d\d?\.\d\d?\.\d\d?"
 _FIRST_YEAR, _LAST_YEAR = 1800, 2200
 _EPOCH = pd.Timestamp(0)
 
@@ -24,6 +34,7 @@ class Times(NamedTuple):
     values: pd.DatetimeIndex
     order: str | None = None
     is_duration: bool = False
+    as_written: pd.DatetimeIndex | None = None  # of text with offsets: each one's own clock
 
 
 def holds_times(cells: pd.Series) -> bool:
@@ -69,9 +80,22 @@ def times_in(name: str, cells: pd.Series, order: str | None = None) -> Times:
         refuse(found != other, f"could have the day or the month first; {remedy}")
     if needs_order and _may_lead_with_years(text):
         refuse(found.notna(), "could have the year first or last; write it with four digits")
+    if (
+        found.dt.year.max() - found.dt.year.min() > 100 - _NEAR_THE_TURN
+        and not text.str.contains(r"\d{4}").any()
+    ):
+        refuse(
+            found.dt.year == found.dt.year.max(),
+            "could be in either century; write the year with four digits",
+        )
     values = pd.DatetimeIndex(found).take(codes, fill_value=pd.NaT)
     order = best if other is not None and (found != other).any() else None
-    return Times(values, order, bool(text.str.fullmatch(_DURATION).all()))
+    if values.tz is None:
+        return Times(values, order, bool(text.str.fullmatch(_DURATION).all()))
+    written = _parsed(text.str.replace(_OFFSET, r"\1", regex=True), best).dt.tz_localize(None)
+    offset = (written - found.dt.tz_localize(None)).mode()[0]
+    as_written = pd.DatetimeIndex(written).take(codes, fill_value=pd.NaT)
+    return Times(values.tz_convert(timezone(offset)), order, False, as_written)
 
 
 def _as_text(cells: pd.Series) -> pd.Series:
@@ -85,23 +109,25 @@ def _parsed(text: pd.Series, order: str) -> pd.Series:
         return pd.to_datetime(text, format="ISO8601", errors="coerce")
     if (is_duration := text.str.fullmatch(_DURATION)).mean() > 0.5:
         whole = text.where(is_duration).str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
+        if whole.str.contains("[Mm]$").any():
+            return pd.to_datetime("1970-01-01 " + whole, format="mixed", errors="coerce")
         return _EPOCH + pd.to_timedelta(whole, errors="coerce")
+    for pattern, replacement in _RESPELLINGS.items():
+        text = text.str.replace(pattern, replacement, regex=True)
     parts = text.str.extract(_DATE_AND_TIME)
     words = parts["date"].str.replace(r"[-/., ]+", " ", regex=True).str.strip()
     dates = pd.Series(pd.NaT, text.index, "datetime64[us]")
     named = [pattern.replace("%b", "%B") for pattern in _PLAIN_FORMATS if "%b" in pattern]
     for pattern in (f"{ORDERS[order]} %Y", f"{ORDERS[order]} %y", *_PLAIN_FORMATS, *named):
         if (is_left := dates.isna()).any():
-            dates[is_left] = pd.to_datetime(words[is_left], format=pattern, errors="coerce")
+            read = pd.to_datetime(words[is_left], format=pattern, errors="coerce")
+            is_late = ("%y" in pattern) & (read.dt.year > _LAST_SHORT_YEAR)
+            dates[is_left] = read.mask(is_late, read - pd.DateOffset(years=100))
     clocks = "1970-01-01 " + parts["time"].fillna("00:00")
     codes, distinct = pd.factorize(clocks)
     since = pd.to_datetime(distinct, format="mixed", utc=True, errors="coerce").tz_localize(None) - _EPOCH
     found = dates.where(dates.dt.year.between(_FIRST_YEAR, _LAST_YEAR)) + since[codes].to_numpy()
-    return (
-        found.dt.tz_localize("UTC")
-        if clocks.str.contains(r":\d\d\S* ?(?:Z|UTC|GMT|[+-]\d\d)").any()
-        else found
-    )
+    return found.dt.tz_localize("UTC") if clocks.str.extract(_OFFSET)[0].count() else found
 
 
 def _may_lead_with_years(text: pd.Series) -> bool:

@@ -61,9 +61,7 @@ class Column:
     def encode(self, cells: "_Cells") -> Array:
         """NaN where the value is of a kind that training never met."""
         if self.calendar is not None:
-            return self.of_numbers(
-                self.calendar.days(times_in(self.name, cells.series, self.calendar.order).values)
-            )
+            return self.of_numbers(self.calendar.days(times_in(self.name, cells.series, self.calendar.order)))
         if self.levels is None:
             return self.of_numbers(cells.numbers())
         number = {level: at for at, level in enumerate(self.levels)}
@@ -187,7 +185,7 @@ def _learn(cells: _Cells, has_cycles: bool) -> tuple[Column | None, str | None]:
         values = cells.numbers() if series.count() else np.array([np.nan])
     elif holds_times(series):
         calendar = Calendar.of(times := times_in(name, series), has_cycles)
-        values = calendar.days(times.values)
+        values = calendar.days(times)
     else:
         return _learn_levels(cells)
     if np.isnan(values).all():

@@ -142,7 +142,8 @@ def time_index(name: str, source: Any) -> pd.Index:
         at = int(np.argmax(is_odd))
         raise ValueError(
             f"{name} has an irregular time index: it goes from {index[at]} to {index[at + 1]} at row "
-            f"{at + 1}. Times must rise in equal steps; mark a gap with NaN, as .asfreq or .reindex does"
+            f"{at + 1}. Times must rise in equal steps; sort them, and give each gap a row of missing values "
+            "(.asfreq does that)"
         )
     return index
 

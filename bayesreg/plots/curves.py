@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.encoding import Column
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_POINTS, _BACKGROUND_ROWS, _MOST_PANELS = 5000, 64, 12
-_POINTS_OF_A_CYCLE_PLOT, _POINTS_A_PERIOD = 200, 6
+_POINTS_OF_A_CYCLE_PLOT, _POINTS_A_PERIOD = 200, 3.5
 _LONGEST_LABEL, _LABEL_POINTS, _ALL_LABELS_POINTS = 16, 8.3, 55  # the last for each inch of a panel
 _NEVER = 1e9  # oddness of a row that does not count
 
@@ -45,7 +46,7 @@ def bands(
         inner = np.quantile(draws[..., which], _ends(probability), axis=0)
         _band(axes, column, line, inner, 0.35, f"{probability:.0%} for f")
         _mean(axes, column, line, _pick(prediction.mean, which))
-        y, several = data.y[:, which], len(data.columns) > 1
+        y, several = data.y[:, which], len(data.columns) > 1 or bool(_held_period(column, np.ptp(line[:2])))
         if several:
             y = y + _pick(fit.predict(encoded(on_slice)).mean - fit.predict(data.inputs).mean, which)
         x = x + np.random.default_rng(0).uniform(-0.2, 0.2, len(x)) * bool(column.levels)
@@ -117,6 +118,9 @@ def _slice(data: Dataset, shown: Array, column: Column) -> tuple[Array, Array, A
     line = _line(column, everywhere, 200, 0.08)
     on_line, on_slice = (np.tile(data.X[np.argmin(oddness)], (len(part), 1)) for part in (line, x))
     on_line[:, at], on_slice[:, at] = _inputs(column, line), shown[:, at]
+    if period := _held_period(column, line[1] - line[0]):
+        is_known, held = ~np.isnan(x), line[0] + period * np.round((x - line[0]) / period)
+        on_slice[is_known, at] = _inputs(column, held[is_known])
     return x, line, on_line, on_slice
 
 
@@ -128,19 +132,22 @@ def _positions(column: Column, inputs: Array) -> Array:
 
 
 def _line(column: Column, x: Array, points: int, margin: float) -> Array:
-    """Across the values. Cycles too quick to draw are held at one phase, by steps of whole periods."""
+    """Across the values."""
     low, high = np.nanmin(x), np.nanmax(x)
-    low, high, waves = (
-        low - margin * (high - low),
-        high + margin * (high - low),
-        dict(column.calendar.waves if column.calendar else ()),
+    points = _POINTS_OF_A_CYCLE_PLOT if column.calendar and column.calendar.waves else points
+    line = np.linspace(low - margin * (high - low), high + margin * (high - low), points)
+    if not (period := _held_period(column, line[1] - line[0])):
+        return line
+    step, middle = np.ceil((line[1] - line[0]) / period) * period, np.nanquantile(x, 0.5, method="lower")
+    return middle + step * np.arange((line[0] - middle) // step, (line[-1] - middle) // step + 1)
+
+
+def _held_period(column: Column, step: float) -> float:
+    """Of the longest cycle that is too quick to draw in such steps, and is held at one phase; or zero."""
+    waves = dict(column.calendar.waves if column.calendar else ())
+    return next(
+        (waves[name] for name in ("week", "day") if waves.get(name, np.inf) < _POINTS_A_PERIOD * step), 0
     )
-    step = (high - low) / (_POINTS_OF_A_CYCLE_PLOT if waves else points - 1)
-    held = [waves[name] for name in ("week", "day") if waves.get(name, np.inf) < _POINTS_A_PERIOD * step]
-    if held:
-        step, middle = np.ceil(step / held[0]) * held[0], np.nanquantile(x, 0.5, method="lower")
-        return middle + step * np.arange((low - middle) // step, (high - middle) // step + 1)
-    return np.linspace(low, high, _POINTS_OF_A_CYCLE_PLOT if waves else points)
 
 
 def _inputs(column: Column, line: Array) -> Array:
@@ -164,9 +171,13 @@ def _band(axes: Any, column: Column, line: Array, ends: Any, alpha: float, label
 
 def _mean(axes: Any, column: Column, line: Array, mean: Array) -> None:
     """With the axis's labels."""
-    axes.plot(_shown(column, line), mean, "o" if column.levels else "-", color=LINE, label="mean")
+    axes.plot(_shown(column, line), mean, "o" if column.levels else "-", color=LINE, label="mean", zorder=3)
     is_duration = bool(column.calendar and column.calendar.is_duration)
-    axes.set_xlabel(plain(column.name) + ", in hours" * is_duration)
+    held = ""
+    if column.calendar and (period := _held_period(column, line[1] - line[0])):
+        time, waves = pd.Timestamp(_shown(column, line)[0]), dict(column.calendar.waves)
+        held = f", on {time.day_name()}s" * (period > 1) + f", at {time:%H:%M}" * ("day" in waves)
+    axes.set_xlabel(plain(column.name) + ", in hours" * is_duration + held)
     if column.levels:
         names = [_shortened(column.levels[int(number)]) for number in line]
         size = min(
@@ -177,7 +188,7 @@ def _mean(axes: Any, column: Column, line: Array, mean: Array) -> None:
     elif column.calendar and not is_duration:
         from matplotlib import dates
 
-        axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
+        axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 

@@ -22,7 +22,7 @@ _ONE_COLUMN = re.compile(r"[^;\t|\n,]+\n(?:(?:[\w.+?/-]+(?:,\d+)?)(?:\n|$))+")
 
 
 def cells(
-    content: bytes, encoding: str | None, decimal: str | None, text: Collection[str]
+    content: bytes, header_row: int | None, encoding: str | None, decimal: str | None, text: Collection[str]
 ) -> tuple[pd.DataFrame, layout.Header, str]:
     """The rows under the header, by their numbers; the header; and the delimiter.
 
@@ -40,7 +40,7 @@ def cells(
     elif f'{delimiter} "'.encode() in content[:BLOCK_BYTES]:
         content = re.sub(b'([%s]) +"(?!")' % delimiter.encode(), rb'\1"', content)
     head = rows_of(content[:BLOCK_BYTES].decode(errors="ignore"), delimiter, 1)
-    header = layout.find_header(head)
+    header = layout.find_header(head, header_row)
     below = [row for number, row in head if number > header.last_row]
     width = max(Counter(map(len, below)).most_common(1)[0][0], max(header.names) + 1)
     parser = Parser(content, delimiter, header.last_row, width)
@@ -69,11 +69,9 @@ def _with_ragged(body: pd.DataFrame, ragged: layout.Rows, header: layout.Header)
     for number, row in ragged:
         if len(row) < named or "".join(row[width:]).strip():
             cause = (
-                "a quote that is not closed"
-                if "\n" in "".join(row)
-                else "an unnamed column or a stray delimiter"
+                "an unnamed column or a stray delimiter" if len(row) > named else "a cell left out, or a note"
             )
-            cause = "a cell left out" if len(row) < named and "\n" not in "".join(row) else cause
+            cause = "a quote that is not closed" if "\n" in "".join(row) else cause
             raise ValueError(
                 f"row {number} has {len(row)} cells, but row {header.row} names {named}: {cause}?"
             )

@@ -29,6 +29,7 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    header: int | None = None,
     keep_empty: bool = False,
 ) -> pd.DataFrame:
     """Read delimited text, an xlsx workbook or Parquet, indexed by each row's number in the file.
@@ -41,13 +42,22 @@ def read(
         Read only these columns; all but these; and these as they were typed, whatever they look like.
     decimal, encoding, sheet : str, optional
         The decimal mark, the code page and the workbook's sheet, where the file does not show them.
+    header : int, optional
+        The number of the row of names, from 1 to 99, if another is taken for it.
     keep_empty : bool
         Keep rows of empty cells within the table.
     """
     check_choice("decimal", decimal or ".", (".", ","))
     try:
         cells, delimiter = cells_in(
-            path, columns or (), encoding, sheet, text=text, decimal=decimal, keep_empty=keep_empty
+            path,
+            columns or (),
+            encoding,
+            sheet,
+            text=text,
+            decimal=decimal,
+            header=header,
+            keep_empty=keep_empty,
         )
         asked = {tidied(name): name for name in (*(columns or ()), *skip, *text)}
         cells.columns = [name if name in asked.values() else asked.get(tidied(name), name) for name in cells]
@@ -71,10 +81,12 @@ def cells_in(
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError("it is an xls or an encrypted workbook; save it as xlsx or CSV")
     if content.startswith(b"PK\x03\x04"):
-        body, header = workbooks.cells(io.BytesIO(content), sheet)
+        body, header = workbooks.cells(io.BytesIO(content), sheet, options.get("header"))
     else:
         text = set(map(tidied, options.get("text", ())))
-        body, header, delimiter = delimited.cells(content, encoding, options.get("decimal"), text)
+        body, header, delimiter = delimited.cells(
+            content, options.get("header"), encoding, options.get("decimal"), text
+        )
     return layout.named(body, header, options.get("keep_empty", False)), delimiter
 
 

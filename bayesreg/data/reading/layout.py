@@ -22,8 +22,9 @@ class Header(NamedTuple):
     names: dict[int, str]
 
 
-def find_header(rows: Rows) -> Header:
+def find_header(rows: Rows, given: int | None) -> Header:
     """The fullest row of the block just above the first row of numbers. `rows` are those with any cells."""
+    rows = [row for row in rows if row[0] >= (given or 0)]
     if len(rows) < 2:
         raise ValueError("it needs a row of column names and at least one row of data")
     spans = [{at: cell for at, cell in enumerate(row) if str(cell).strip()} for _, row in rows]
@@ -42,10 +43,16 @@ def find_header(rows: Rows) -> Header:
     # Each row that could be the header, with the number of blank rows above it.
     blanks = {at: rows[at][0] - at for at in range(first) if 2 * len(spans[at]) >= len(used)}
     blanks = {at: count for at, count in blanks.items() if not numeric or np.isnan(values(spans[at])).any()}
-    at = max(blanks, key=lambda at: (bool(numeric) * blanks[at], len(used & set(spans[at]))), default=first)
+
+    def merit(at: int) -> tuple[int, ...]:
+        cells, has_numbers = spans[at], not np.isnan(values(spans[at])).all()
+        is_distinct = len(set(cells.values())) == len(cells)
+        return bool(numeric) * blanks[at], len(used & set(cells)), is_distinct, -has_numbers, -len(cells)
+
+    at = 0 if given else max(blanks, key=merit, default=first)
     (number, row), steps = rows[at], np.diff(values(spans[at]))
     is_scale = len(steps) > 1 and steps[0] and np.allclose(steps, steps[0])  # years or wavelengths are names
-    if not (blanks or is_scale) or at + 1 == len(rows):
+    if not (given or blanks or is_scale) or at + 1 == len(rows):
         raise ValueError(f"row {number} should name the columns and have data below it, but it is {row[:8]}")
     names = {column: tidied(cell) for column, cell in spans[at].items()}
     if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:

@@ -7,18 +7,30 @@ from bayesreg.data.numbers import TEXT
 from bayesreg.data.tables import Array
 
 _LAST_ROWS, _LABELLED_ROWS, _COLUMNS, _LEAST_VALUES = 3, 200, 20, 6
+_FIRST_GROUP = 10_000  # rows, within which the first subtotal is looked for
 _CLOSE, _BY_CHANCE = 1e-3, 2e-3  # to a sum of rounded cells; that a row of data looks so like totals
 
 
 def refuse(table: pd.DataFrame) -> None:
-    """If one of the last rows holds the sums or the means of those above."""
+    """If a row holds the sums of those above it or of all the others, or a closing row their means."""
     columns = [column.to_numpy() for _, column in table.select_dtypes(float).iloc[:, -_COLUMNS:].items()]
-    for at in range(max(len(table) - _LAST_ROWS, 2), len(table)):
-        chances = np.array([_chance(cells[:at], cells[at]) for cells in columns if np.isfinite(cells[at])])
+    suspects = {0, *range(max(len(table) - _LAST_ROWS, 0), len(table))}
+    for cells in (np.nan_to_num(column[:_FIRST_GROUP], posinf=0, neginf=0) for column in columns):
+        is_sum = np.isclose(2 * cells, cells.cumsum(), _CLOSE, 0) & (cells != 0)
+        suspects |= set(np.flatnonzero(is_sum)[:_LAST_ROWS].tolist())
+    for at in sorted(suspects - {1}) if len(table) > 2 else ():
+        others = slice(at) if at else slice(1, None)
+        chances = np.array([_chance(cells[others], cells[at]) for cells in columns if np.isfinite(cells[at])])
         # Beside sums, some columns hold other summaries. Means are also the centre of a designed experiment.
         agree = len(chances) and np.isnan(chances).mean() <= 0.5 * np.any(chances <= _CLOSE)
-        if agree and np.nanprod(chances) * _usualness(table[: at + 1][-_LABELLED_ROWS:]) < _BY_CHANCE:
-            raise ValueError(f"row {table.index[at]} is a row of totals or averages, not of data; delete it")
+        labelled = table[: at + 1][-_LABELLED_ROWS:] if at else table[:_LABELLED_ROWS][::-1]
+        # More rows are tried than the closing ones, so those need better evidence.
+        if agree and np.nanprod(chances) * _usualness(labelled) < _BY_CHANCE / (
+            1 if at >= len(table) - _LAST_ROWS else 10
+        ):
+            raise ValueError(
+                f"row {table.index[at]} is a row of totals or averages, not of data; delete all such rows"
+            )
 
 
 def _chance(above: Array, value: float) -> float:

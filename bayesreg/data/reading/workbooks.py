@@ -9,7 +9,7 @@ from bayesreg.data.options import check_choice
 from bayesreg.data.reading import layout
 
 
-def cells(file: Any, sheet: str | None) -> tuple[pd.DataFrame, layout.Header]:
+def cells(file: Any, sheet: str | None, header_row: int | None) -> tuple[pd.DataFrame, layout.Header]:
     """The rows under the header, by their numbers, and the header."""
     import openpyxl
 
@@ -37,5 +37,5 @@ def cells(file: Any, sheet: str | None) -> tuple[pd.DataFrame, layout.Header]:
     grid = pd.Series(values or {(1, 1): None}, dtype=object).dropna().unstack(fill_value="")
     grid = grid.rename(columns=lambda at: at - 1)
     rows = grid[: layout.SAMPLE_ROWS].reindex(columns=range(max(grid.columns, default=0) + 1), fill_value="")
-    header = layout.find_header(list(zip(rows.index, rows.to_numpy().tolist(), strict=True)))
+    header = layout.find_header(list(zip(rows.index, rows.to_numpy().tolist(), strict=True)), header_row)
     return grid.reindex(range(header.last_row + 1, grid.index[-1] + 1), fill_value=""), header

@@ -122,8 +122,11 @@ def _days(cell: Any, calendar: dict[str, Any]) -> float:
         time = datetime(1970, 1, 1) + cell
     else:
         time = datetime.fromisoformat("1970-01-01 " * (str(cell)[2:3] == ":") + str(cell))
-    if time.tzinfo and calendar["zone"]:
-        time = time.astimezone(ZoneInfo(calendar["zone"]))
+    if time.tzinfo and (zone := calendar["zone"]):
+        is_offset = zone.startswith("UTC")
+        time = time.astimezone(
+            datetime.strptime(zone[3:] or "Z", "%z").tzinfo if is_offset else ZoneInfo(zone)
+        )
     return (time.replace(tzinfo=None) - datetime.fromisoformat(calendar["origin"])) / timedelta(days=1)
 
 
