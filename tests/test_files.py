@@ -216,7 +216,13 @@ def test_columns_that_spaces_part(content, read):
     assert read(content).to_dict("list") == {"a": [1, 4], "b": [2, 5], "y": [3, 9]}
 
 
+@pytest.mark.parametrize("cells", [["New York", "San Jose", "Ulm"], ["30 Jan 2024", "31 Jan 2024"]])
+def test_one_column_with_spaces_in_its_cells(cells, read):
+    assert read("\n".join(["x", *cells]))["x"].tolist() == cells
+
+
 def test_years_can_name_columns(read):
+    assert read("1,2,3,5,8,9,12,20\n4,1,0,2,2,7,1,1\n3,3,1,0,2,5,8,1\n").shape == (2, 8)
     assert list(read("site,2001,2002,2003\na,1,5,2\nb,4,4,9\n")) == ["site", "2001", "2002", "2003"]
 
 
@@ -260,6 +266,15 @@ def test_subtotals_and_totals_on_top_are_found(on_top, read, rng):
                 index=False
             )
         )
+
+
+def test_a_row_that_looks_like_totals_can_be_kept(read):
+    assert len(read("y\n1\n2\n2\n1\n6\n", keep_totals=True)) == 5
+
+
+def test_a_full_row_with_a_word_among_its_numbers_is_no_header(read):
+    rows = ",code,note,y\n1,A,,5\n2,B,x,6\n" + "".join(f"{at},{at},y,{at % 4}\n" for at in range(3, 9))
+    assert len(read(rows, text=["code"])) == 8
 
 
 def test_the_header_can_be_named(read):

@@ -39,6 +39,9 @@ def _file_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--encoding", help="of a text file, such as cp1250")
     group.add_argument("--sheet", help="of a workbook")
     group.add_argument("--header", type=_count, metavar="ROW", help="the row of column names")
+    group.add_argument(
+        "--keep-totals", action="store_true", help="take a row that looks like totals for data"
+    )
     group.add_argument("--dates", choices=("day-first", "month-first"), help="how to read 01/02/2024")
 
 

@@ -31,7 +31,7 @@ def _layout(options: Namespace) -> dict[str, Any]:
 
 
 def read(path: Path, options: Namespace, columns: Sequence[str] | None, **more: Any) -> pd.DataFrame:
-    table = files.read(path, columns, **_layout(options), **more)
+    table = files.read(path, columns, keep_totals=options.keep_totals, **_layout(options), **more)
     with blaming(path):
         for name in table.columns.difference(more.get("text", [])) if options.dates else ():
             if holds_times(table[name]):

@@ -35,6 +35,8 @@ def cells(
     delimiter = (dialect and dialect.delimiter) or ","
     if _ONE_COLUMN.fullmatch(sample):  # under a single name, commas can only be decimal ones
         delimiter = ";" if "," in sample else ","
+    if delimiter == " " and (not re.search(r"\s[\d.,+-]+\s", sample) or re.match(r"\S+\n.*\d", sample)):
+        delimiter = ","  # one column of names or dates
     if delimiter == " ":  # aligned columns, perhaps under comments, of which the last may be the header
         content = re.sub(rb"(?m)^#.*(?=\n#)|^#? +|^#| +(?=\r?$)|(?<= ) +", b"", content)
     elif f'{delimiter} "'.encode() in content[:BLOCK_BYTES]:

@@ -31,6 +31,7 @@ def read(
     sheet: str | None = None,
     header: int | None = None,
     keep_empty: bool = False,
+    keep_totals: bool = False,
 ) -> pd.DataFrame:
     """Read delimited text, an xlsx workbook or Parquet, indexed by each row's number in the file.
 
@@ -44,8 +45,8 @@ def read(
         The decimal mark, the code page and the workbook's sheet, where the file does not show them.
     header : int, optional
         The number of the row of names, from 1 to 99, if another is taken for it.
-    keep_empty : bool
-        Keep rows of empty cells within the table.
+    keep_empty, keep_totals : bool
+        Keep rows of empty cells within the table; and rows that look like totals.
     """
     check_choice("decimal", decimal or ".", (".", ","))
     try:
@@ -64,7 +65,9 @@ def read(
         if absent := [name for name in (*(columns or ()), *skip) if name not in cells]:
             raise ValueError(f"there is no column {absent[0]!r}; the columns are {list(cells)}")
         names = [name for name in cells if (columns is None or name in columns) and name not in skip]
-        totals.refuse(table := _typed(cells, names, text, decimal, delimiter))
+        table = _typed(cells, names, text, decimal, delimiter)
+        if not keep_totals:
+            totals.refuse(table)
         return table
     except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
         raise ValueError(f"{path}: {error}") from None

@@ -11,7 +11,7 @@ from bayesreg.data.numbers import label_of, number_in, tidied
 from bayesreg.data.tables import DataWarning
 
 Rows = list[tuple[int, list[Any]]]
-SAMPLE_ROWS, _TYPICAL_ROWS, _MOST_UNIT_ROWS = 100, 7, 3
+SAMPLE_ROWS, _TYPICAL_ROWS, _MOST_UNIT_ROWS, _FEW_COLUMNS = 100, 7, 3, 6
 
 
 class Header(NamedTuple):
@@ -45,15 +45,26 @@ def find_header(rows: Rows, given: int | None) -> Header:
     blanks = {at: count for at, count in blanks.items() if not numeric or np.isnan(values(spans[at])).any()}
 
     def merit(at: int) -> tuple[int, ...]:
-        cells, has_numbers = spans[at], not np.isnan(values(spans[at])).all()
-        is_distinct = len(set(cells.values())) == len(cells)
-        return bool(numeric) * blanks[at], len(used & set(cells)), is_distinct, -has_numbers, -len(cells)
+        cells, named = spans[at], len(used & set(spans[at]))
+        is_words = named >= len(used) - 1 and bool(np.isnan(values(cells)).all())
+        return (
+            is_words,
+            bool(numeric) * blanks[at],
+            named,
+            len(set(cells.values())) == len(cells),
+            -len(cells),
+        )
 
     at = 0 if given else max(blanks, key=merit, default=first)
-    (number, row), steps = rows[at], np.diff(values(spans[at]))
-    is_scale = len(steps) > 1 and steps[0] and np.allclose(steps, steps[0])  # years or wavelengths are names
+    number, row = rows[at]
+    steps, steps_below = (np.diff(values(span)) for span in (spans[at], spans[-1]))
+    # Years or wavelengths are names: evenly spaced, or many and rising where the data do not.
+    is_scale = len(steps) > 1 and steps[0] and np.allclose(steps, steps[0])
+    is_scale = is_scale or (len(steps) > _FEW_COLUMNS and (steps > 0).all() and not (steps_below > 0).all())
     if not (given or blanks or is_scale) or at + 1 == len(rows):
-        raise ValueError(f"row {number} should name the columns and have data below it, but it is {row[:8]}")
+        raise ValueError(
+            f"row {number} should name the columns, but it is {row[:8]}; if it does, give it as the header"
+        )
     names = {column: tidied(cell) for column, cell in spans[at].items()}
     if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
         raise ValueError(f"row {number} has two columns named {repeated[0]!r}")

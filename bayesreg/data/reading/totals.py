@@ -22,15 +22,14 @@ def refuse(table: pd.DataFrame) -> None:
         others = slice(at) if at else slice(1, None)
         chances = np.array([_chance(cells[others], cells[at]) for cells in columns if np.isfinite(cells[at])])
         # Beside sums, some columns hold other summaries. Means are also the centre of a designed experiment.
-        agree = len(chances) and np.isnan(chances).mean() <= 0.5 * np.any(chances <= _CLOSE)
+        agreeing = np.count_nonzero(~np.isnan(chances)) / max(len(chances), 1)
         labelled = table[: at + 1][-_LABELLED_ROWS:] if at else table[:_LABELLED_ROWS][::-1]
-        # More rows are tried than the closing ones, so those need better evidence.
-        if agree and np.nanprod(chances) * _usualness(labelled) < _BY_CHANCE / (
-            1 if at >= len(table) - _LAST_ROWS else 10
-        ):
-            raise ValueError(
-                f"row {table.index[at]} is a row of totals or averages, not of data; delete all such rows"
-            )
+        is_closing = at >= len(table) - _LAST_ROWS  # other rows are many, and so need better evidence
+        if agreeing < 1 and not (np.any(chances <= _CLOSE) and agreeing >= (0.5 if is_closing else 0.6)):
+            continue
+        if np.nanprod(chances) * _usualness(labelled) < _BY_CHANCE / (1 if is_closing else 10):
+            remedy = "delete all such rows, or if it is data, give keep_totals (--keep-totals)"
+            raise ValueError(f"row {table.index[at]} is a row of totals or averages; {remedy}")
 
 
 def _chance(above: Array, value: float) -> float:
