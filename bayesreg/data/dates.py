@@ -11,7 +11,7 @@ from bayesreg.data.numbers import MISSING, sample_of
 ORDERS = {"day-first": "%d %m", "month-first": "%m %d"}
 _PLAIN_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%Y %b %d", "%b %Y", "%Y %m", "%m %Y")
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
-_DATE_AND_TIME = r"^(?P<date>.*?)(?:(?:,? |T)(?P<time>\d\d?:\d\d.*))?$"
+_TIME = r"(?:,? |T)(\d\d?:\d\d.*)$"
 _DURATION = r"(\d+ days?,? )?\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[AaPp][Mm])?"
 _OFFSET = r"(:\d\d(?:\.\d+)?(?: ?[AP]M)?) ?(?:Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)$"
 _RESPELLINGS = {
@@ -78,7 +78,7 @@ def times_in(name: str, cells: pd.Series, order: str | None = None) -> Times:
     if other is not None and other.notna().all() and order is None:
         remedy = "write it as 2024-01-31, give --dates on the command line, or convert it with pd.to_datetime"
         refuse(found != other, f"could have the day or the month first; {remedy}")
-    if needs_order and _may_lead_with_years(text):
+    if text.str.match(r"\d\d[-/]\d\d[-/]\d\d\b").all() and _may_lead_with_years(text):
         refuse(found.notna(), "could have the year first or last; write it with four digits")
     if (
         found.dt.year.max() - found.dt.year.min() > 100 - _NEAR_THE_TURN
@@ -114,20 +114,23 @@ def _parsed(text: pd.Series, order: str) -> pd.Series:
         return _EPOCH + pd.to_timedelta(whole, errors="coerce")
     for pattern, replacement in _RESPELLINGS.items():
         text = text.str.replace(pattern, replacement, regex=True)
-    parts = text.str.extract(_DATE_AND_TIME)
-    words = parts["date"].str.replace(r"[-/., ]+", " ", regex=True).str.strip()
-    dates = pd.Series(pd.NaT, text.index, "datetime64[us]")
+    day_codes, words = pd.factorize(text.str.replace(_TIME, "", regex=True))
+    words = pd.Series(words).str.replace(r"[-/., ]+", " ", regex=True).str.strip()
+    dates = pd.Series(pd.NaT, words.index, "datetime64[us]")
     named = [pattern.replace("%b", "%B") for pattern in _PLAIN_FORMATS if "%b" in pattern]
     for pattern in (f"{ORDERS[order]} %Y", f"{ORDERS[order]} %y", *_PLAIN_FORMATS, *named):
         if (is_left := dates.isna()).any():
             read = pd.to_datetime(words[is_left], format=pattern, errors="coerce")
             is_late = ("%y" in pattern) & (read.dt.year > _LAST_SHORT_YEAR)
             dates[is_left] = read.mask(is_late, read - pd.DateOffset(years=100))
-    clocks = "1970-01-01 " + parts["time"].fillna("00:00")
-    codes, distinct = pd.factorize(clocks)
-    since = pd.to_datetime(distinct, format="mixed", utc=True, errors="coerce").tz_localize(None) - _EPOCH
-    found = dates.where(dates.dt.year.between(_FIRST_YEAR, _LAST_YEAR)) + since[codes].to_numpy()
-    return found.dt.tz_localize("UTC") if clocks.str.extract(_OFFSET)[0].count() else found
+    dates = dates.where(dates.dt.year.between(_FIRST_YEAR, _LAST_YEAR))
+    clocks = text.str.replace(f"^.*?{_TIME}", r"\1", regex=True)
+    codes, distinct = pd.factorize(clocks.where(clocks != text, "00:00"))
+    since = pd.to_datetime("1970-01-01 " + distinct, format="mixed", utc=True, errors="coerce").tz_localize(
+        None
+    )
+    found = pd.Series(dates.to_numpy()[day_codes] + (since - _EPOCH).to_numpy()[codes], text.index)
+    return found.dt.tz_localize("UTC") if distinct.str.extract(_OFFSET)[0].count() else found
 
 
 def _may_lead_with_years(text: pd.Series) -> bool:

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from bayesreg.data.tables import Array
 
 ABSENT = frozenset(["", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>", "\\n"])
 MISSING = ABSENT | {"-", "--", "\u2013", "\u2014", ".", "none"}  # among numbers; these may be categories
-TEXT = pd.StringDtype("pyarrow", np.nan)
+TEXT = pd.StringDtype(na_value=np.nan)
 GAPS = {spelling for word in MISSING for spelling in (word, word.upper(), word.title(), "NaN")}
 _LONGEST_NUMBER, _SAMPLED_CELLS, _OTHER = 60, 50, {".": ",", ",": "."}
 _TRUTH = {"true": "1", "false": "0"}
@@ -82,10 +81,10 @@ def numbers_in(cells: pd.Series, shown: Collection[str] = (), usual: str = ".") 
     """
     presumed = set(shown) or ({".", ","} if _has(cells, _OTHER[usual]).any() else {usual})
     if cells.dtype == TEXT and len(marks := marks_in(cells) or presumed) == 1:
-        with suppress(pa.ArrowInvalid):  # the usual column is cast whole
+        with suppress(ValueError):  # the usual column is cast whole
             digits = cells.mask(cells.isin(GAPS))
             digits = digits.str.replace(".", "!").str.replace(",", ".") if "," in marks else digits
-            return pa.array(digits).cast("float64").to_numpy(zero_copy_only=False)
+            return digits.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
     codes, distinct = pd.factorize(cells.to_numpy(object), use_na_sentinel=False)
     readings, is_present = _readings_of(distinct), np.array([bool(label_of(cell)) for cell in distinct], bool)
     marks = _marks(readings) or presumed
