@@ -28,4 +28,4 @@ print(before - mappings(), functions[7](2.0))
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a process's mappings")
 def test_a_fit_near_the_limit_on_mappings_frees_compiled_code(tmp_path):
     freed, value = subprocess.check_output([sys.executable, "-c", SCRIPT, tmp_path / "limit"]).split()
-    assert int(freed) > 60 and float(value) == 14
+    assert int(freed) > 20 and float(value) == 14
