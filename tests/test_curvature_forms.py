@@ -10,7 +10,8 @@ from test_saving import assert_same
 import bayesreg as br
 from bayesreg.curvature import host
 from bayesreg.curvature.cholesky import Cholesky
-from bayesreg.curvature.row_space import RowSpace, factored
+from bayesreg.curvature.factors import factored
+from bayesreg.curvature.row_space import RowSpace
 from bayesreg.curvature.rows import Rows
 from bayesreg.inference import forms, search
 from bayesreg.model.layout import Layout

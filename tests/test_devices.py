@@ -16,7 +16,7 @@ from sharded_fit import EVIDENCE, MODEL, NEW, X, y
 import bayesreg as br
 from bayesreg.inference.sampling import placement
 from bayesreg.posterior import devices
-from bayesreg.posterior.diagnostics import r_hat_and_ess
+from bayesreg.posterior.diagnostics import lagging_chains, r_hat_and_ess
 
 
 @pytest.fixture(scope="module")
@@ -71,10 +71,38 @@ def test_the_device_is_reported_and_can_be_chosen():
 def test_only_large_problems_go_to_a_gpu(monkeypatch):
     gpu, cpus = SimpleNamespace(platform="gpu", id=0), jax.devices("cpu")
     monkeypatch.setattr(devices, "_local", lambda platform: [gpu] if platform == "gpu" else cpus)
-    for method in (br.Evidence(restarts=4), br.NUTS(), br.HMC(draws=500), br.Committee()):
+    for method in (br.Evidence(restarts=4), br.NUTS(), br.HMC(draws=500)):
         assert devices.choose(None, method.suits_gpu(50, 10)) == (cpus[0],)
-        assert devices.choose(None, method.suits_gpu(20_000, 500)) == (gpu,)
+        assert devices.choose(None, method.suits_gpu(100_000, 2000)) == (gpu,)
+    assert not br.Evidence().suits_gpu(1000, 10_000)  # in row space, which the host factors
     assert br.fit(X, y, br.Model(br.MLP(3))).devices == ("cpu:0",)
+
+
+def test_a_backend_that_fails_to_start_says_why():
+    program = """
+import jax.extend, bayesreg as br
+def start(): raise RuntimeError("the driver is too old")
+jax.extend.backend.register_backend_factory("card", start, priority=500, fail_quietly=False)
+br.fit([1, 2, 3], [1, 2, 4], br.Model(br.Linear()), device="cpu")
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "the driver is too old" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("memory", [0.0, 0.9, 0.99])
+def test_many_short_sound_chains_raise_no_alarm_and_stuck_ones_do(memory, rng):
+    def log_likelihood():
+        z = np.empty((256, 32, 40))
+        z[:, 0] = rng.normal(size=(256, 40))
+        for draw in range(1, 32):
+            z[:, draw] = memory * z[:, draw - 1] + np.sqrt(1 - memory**2) * rng.normal(size=(256, 40))
+        return -np.sum(z**2, axis=2) / 2
+
+    assert sum(bool(lagging_chains(log_likelihood())) for _ in range(20)) <= 1
+    for stuck in ([7], range(3, 256, 8)):
+        levels = log_likelihood()
+        levels[stuck] -= 10 * levels.std()
+        assert lagging_chains(levels) == set(stuck)
 
 
 def test_chains_run_at_the_same_time_after_jax_has_been_used(monkeypatch):

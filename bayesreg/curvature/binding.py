@@ -1,18 +1,22 @@
 """Which kernels a network's rows get."""
 
-import jax
-
+from bayesreg.curvature import device
 from bayesreg.curvature.host import HostRows
-from bayesreg.curvature.rows import Rows, row_mesh
+from bayesreg.curvature.rows import Rows, most_block_rows, row_mesh
 from bayesreg.data.tables import Array
 from bayesreg.model.layout import Layout
 
-_PREDICTION_BLOCK = 256
+# Predictions have few block sizes for any number of rows, so that few compile. A CPU needs only the first.
+_PREDICTION_BLOCKS = (256, 4096, 65536)
 
 
 def bind(layout: Layout, X: Array, for_prediction: bool = False) -> Rows:
-    """Compiled predictions have one block size for any number of rows, so that only the first compiles."""
-    platform = getattr(jax.config.values["jax_default_device"], "platform", None) or jax.default_backend()
-    if layout.is_stock and platform == "cpu" and row_mesh.get() is None:
+    is_accelerator = device.is_accelerator()
+    if layout.is_stock and not is_accelerator and row_mesh.get() is None:
         return HostRows(layout, X)
-    return Rows(layout, X, _PREDICTION_BLOCK if for_prediction else None)
+    if not for_prediction:
+        return Rows(layout, X)
+    most = min(len(X), most_block_rows(layout)) if is_accelerator else 0
+    return Rows(
+        layout, X, max([_PREDICTION_BLOCKS[0], *(size for size in _PREDICTION_BLOCKS if size <= most)])
+    )

@@ -1,17 +1,21 @@
 """Cholesky factors of curvature matrices, on the host, in the precision of the matrix."""
 
 import ctypes
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import scipy
 from scipy.linalg import blas, cython_blas, cython_lapack, lapack
 
 from bayesreg.data.tables import Array
 
 _LEAST_TO_SPLIT = 48
+_IS_WIDE = scipy.show_config("dicts")["Build Dependencies"]["blas"].get("cython blas ilp64")
+_Integer: Any = ctypes.c_int64 if _IS_WIDE else ctypes.c_int
 
 
 @cache
@@ -28,7 +32,7 @@ def _routine(name: str, kind: str, arguments: int) -> Callable[..., None]:
 
 @cache
 def _int(value: int) -> Any:
-    return ctypes.byref(ctypes.c_int(value))
+    return ctypes.byref(_Integer(value))
 
 
 @cache
@@ -39,9 +43,7 @@ def _real(value: float, kind: str) -> Any:
 def _invert(address: int, size: int, stride: int, kind: str) -> None:
     """A lower triangle in place. By halves it is all matrix products, at twice the speed of LAPACK's own."""
     if size <= _LEAST_TO_SPLIT:
-        _routine("trtri", kind, 6)(
-            b"L", b"N", _int(size), address, _int(stride), ctypes.byref(ctypes.c_int(0))
-        )
+        _routine("trtri", kind, 6)(b"L", b"N", _int(size), address, _int(stride), ctypes.byref(_Integer(0)))
         return
     top, width = size // 16 * 8, 8 if kind == "d" else 4
     below, corner = address + top * width, address + top * (stride + 1) * width
@@ -71,29 +73,14 @@ def _upper(size: int) -> Array:
     return np.asfortranarray(~np.tri(size, dtype=np.bool_))
 
 
-@dataclass(frozen=True, eq=False)
-class Cholesky:
-    """A = L L'. `packed` is in Fortran order; what lies above its diagonal is meaningless."""
-
-    packed: Array
-
+class Factor(ABC):
     @classmethod
-    def attempt(cls, matrix: Array, diagonal: Any) -> "Cholesky | None":
+    @abstractmethod
+    def attempt(cls, matrix: Any, diagonal: Any) -> Self | None:
         """Factor ``matrix + diag(diagonal)``, if that is positive definite."""
-        work = np.array(matrix, dtype=np.float32 if matrix.dtype == np.float32 else float, order="C")
-        size, info = len(work), ctypes.c_int(0)
-        pivots = work.reshape(-1)[:: size + 1]
-        pivots += diagonal
-        if size:
-            _routine("potrf", work.dtype.char, 5)(
-                b"L", _int(size), work.ctypes.data, _int(size), ctypes.byref(info)
-            )
-        return (
-            cls(work.T) if info.value == 0 and (not size or 0 < pivots[-1] <= pivots.sum() < np.inf) else None
-        )
 
     @classmethod
-    def of(cls, matrix: Array, diagonal: Any) -> "Cholesky":
+    def of(cls, matrix: Any, diagonal: Any) -> Self:
         """Factor a sum that is positive definite but for rounding, adding as little as that takes."""
         if (factor := cls.attempt(matrix, diagonal)) is not None:
             return factor
@@ -103,6 +90,27 @@ class Cholesky:
             if factor is not None:
                 return factor
         raise FloatingPointError("the curvature is not finite; the function or its derivatives overflow")
+
+
+@dataclass(frozen=True, eq=False)
+class Cholesky(Factor):
+    """A = L L'. `packed` is in Fortran order; what lies above its diagonal is meaningless."""
+
+    packed: Array
+
+    @classmethod
+    def attempt(cls, matrix: Array, diagonal: Any) -> Self | None:
+        work = np.array(matrix, dtype=np.float32 if matrix.dtype == np.float32 else float, order="C")
+        size, info = len(work), _Integer(0)
+        pivots = work.reshape(-1)[:: size + 1]
+        pivots += diagonal
+        if size:
+            _routine("potrf", work.dtype.char, 5)(
+                b"L", _int(size), work.ctypes.data, _int(size), ctypes.byref(info)
+            )
+        return (
+            cls(work.T) if info.value == 0 and (not size or 0 < pivots[-1] <= pivots.sum() < np.inf) else None
+        )
 
     def solve(self, vector: Array) -> Array:
         if not vector.size:

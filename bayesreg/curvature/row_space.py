@@ -6,7 +6,6 @@ The columns are the rows' own Jacobians, which is exact, or signed sums of sever
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -129,10 +128,3 @@ class RowFactor:
         left[held:, count:] = np.eye(free)
         diagonal = scale**2 - np.einsum("ij,ij->j", V, V) + np.einsum("ij,ij->j", W, W)
         return LowRankRoot(scale, left, right), diagonal
-
-
-def factored(curvature: Array | RowSpace, diagonal: Array, must: bool = False) -> Any:
-    """The factor of either form plus a diagonal. None if that is singular, unless it `must` be found."""
-    if isinstance(curvature, RowSpace):
-        return RowFactor(curvature, diagonal)
-    return (Cholesky.of if must else Cholesky.attempt)(curvature, diagonal)

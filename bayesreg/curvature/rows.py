@@ -14,11 +14,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from bayesreg.curvature.row_space import RowSpace
+from bayesreg.curvature import device
+from bayesreg.curvature.row_space import LowRankRoot, RowSpace
 from bayesreg.data.tables import Array
 
-_BLOCK_ELEMENTS = 2**20
+# Of a block's Jacobian: a CPU's stays near its cache, and a GPU's takes far longer than its launch.
+_BLOCK_ELEMENTS, _ACCELERATOR_BLOCK_ELEMENTS = 2**20, 2**25
 _STRIP = 128
+_BATCH_BLOCKS, _MOST_BATCH = 2, 1024  # of weight vectors, on an accelerator
+_LEAST_TO_HOLD = 256  # weights; the host factors fewer in less time than the calls to a device take
 
 # The devices among which rows are being shared, along its axis "rows".
 row_mesh = ContextVar[Mesh | None]("row_mesh", default=None)
@@ -49,20 +53,27 @@ def _values(function: Differentiable, inputs: jax.Array, weights: jax.Array) -> 
 
 
 @jax.jit
-def _values_of_many(function: Differentiable, inputs: jax.Array, weights: jax.Array) -> jax.Array:
+def _values_in_turn(function: Differentiable, inputs: jax.Array, weights: jax.Array) -> jax.Array:
     return jax.lax.map(lambda one: function(one, inputs.T), weights)
+
+
+@jax.jit
+def _values_at_once(function: Differentiable, inputs: jax.Array, weights: jax.Array) -> jax.Array:
+    return jax.vmap(lambda one: function(one, inputs.T))(weights)
 
 
 @jax.jit
 def _normal_equations(
     function: Differentiable, inputs: jax.Array, weights: jax.Array, precision: jax.Array, residual: jax.Array
-) -> tuple[jax.Array, jax.Array]:
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The matrix, its diagonal and the vector."""
     root = jnp.sqrt(precision)
     J = (function.jacobian(weights, inputs.T) * root).reshape(function.size, -1)
     cuts = _strips(function.size)
     strips = [J[a:b] @ J[:b].T for a, b in cuts]
     full = [[strips[i], *(lower[:, a:b].T for lower in strips[i + 1 :])] for i, (a, b) in enumerate(cuts)]
-    return jnp.block(full), J @ (root * residual).ravel()
+    matrix = jnp.block(full)
+    return matrix, jnp.diagonal(matrix), J @ (root * residual).ravel()
 
 
 @jax.jit
@@ -122,6 +133,11 @@ def _jacobian(function: Differentiable, inputs: jax.Array, weights: jax.Array) -
     return function.jacobian(weights, inputs.T)
 
 
+@jax.jit
+def _added(total: Any, part: Any) -> Any:
+    return jax.tree.map(jnp.add, total, part)
+
+
 @lru_cache(maxsize=64)
 def _gathering(kernel: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
     """The kernel with its result on every device, so that every process can read it."""
@@ -135,14 +151,20 @@ def padded_size(rows: int) -> int:
 
 
 def most_block_rows(function: Differentiable) -> int:
-    return max(_BLOCK_ELEMENTS // (function.size * function.outputs), 512 // function.outputs, 1)
+    elements = _ACCELERATOR_BLOCK_ELEMENTS if device.is_accelerator() else _BLOCK_ELEMENTS
+    return max(elements // (function.size * function.outputs), 512 // function.outputs, 1)
 
 
 class Rows:
-    """A function bound to a matrix of inputs. Use it inside ``jax.enable_x64(True)``."""
+    """A function bound to a matrix of inputs. Use it inside ``jax.enable_x64(True)``.
+
+    Each method queues the work on all its blocks, and then waits for the device once.
+    """
+
+    _is_on_accelerator = False
 
     def __init__(self, function: Differentiable, X: Array, block_rows: int | None = None) -> None:
-        self.function, self.count = function, len(X)
+        self.function, self.count, self._is_on_accelerator = function, len(X), device.is_accelerator()
         if block_rows is None:
             block_rows = padded_size(-(-self.count // -(-self.count // most_block_rows(function))))
         self._mesh = row_mesh.get()
@@ -163,29 +185,38 @@ class Rows:
     def _run(self, kernel: Callable[..., Any], block: jax.Array, *arguments: Any) -> Any:
         if self._mesh is not None:
             kernel = _gathering(kernel, self._mesh)
-        return jax.tree.map(np.asarray, kernel(self.function, block, *arguments))
+        return kernel(self.function, block, *arguments)
 
     def _split(self, per_row: Any) -> Iterator[Array]:
         padded = np.zeros((self.function.outputs, self.count + self._padding))
         padded[:, : self.count] = per_row
         return (padded[:, at : at + self.block_rows] for at in range(0, self.count, self.block_rows))
 
-    def _joined(self, kernel: Callable[..., jax.Array], *shared: Array) -> Array:
-        if len(self._blocks) == 1:
-            return self._run(kernel, self._blocks[0], *shared)[..., : self.count]
-        on_device = jax.device_put(shared) if self._mesh is None else shared
-        parts = [self._run(kernel, block, *on_device) for block in self._blocks]
-        return np.concatenate(parts, axis=-1)[..., : self.count]
+    def _queued(self, kernel: Callable[..., jax.Array], *shared: Any) -> list[jax.Array]:
+        if len(self._blocks) > 1 and self._mesh is None:
+            shared = jax.device_put(shared)
+        return [self._run(kernel, block, *shared) for block in self._blocks]
+
+    def _joined(self, kernel: Callable[..., jax.Array], *shared: Any) -> Array:
+        return np.concatenate(jax.device_get(self._queued(kernel, *shared)), axis=-1)[..., : self.count]
 
     def values(self, weights: Array) -> Array:
         """The function at one weight vector, or at a stack of them."""
-        return self._joined(_values if weights.ndim == 1 else _values_of_many, weights)
+        if weights.ndim == 1 or not self._is_on_accelerator:
+            return self._joined(_values if weights.ndim == 1 else _values_in_turn, weights)
+        # Batches of one size share their code. A row's activities are far fewer than the weights.
+        batch = max(_BATCH_BLOCKS * _ACCELERATOR_BLOCK_ELEMENTS // (self.block_rows * self.function.size), 1)
+        batch = min(batch, _MOST_BATCH)
+        batches = [weights[at : at + batch] for at in range(0, len(weights), batch)]
+        batches[-1] = np.pad(batches[-1], ((0, -len(weights) % batch), (0, 0)), mode="edge")
+        parts = jax.device_get([self._queued(_values_at_once, part) for part in batches])
+        return np.block([[blocks] for blocks in parts])[: len(weights), :, : self.count]
 
     def variances(self, weights: Array, root: Any) -> Array:
         """j' C j for each row's Jacobian j, where C = root' root and root is lower triangular or low-rank."""
-        if isinstance(root, np.ndarray):
-            return self._joined(_variances, weights, np.asarray(root, float))
-        jacobians = (self._run(_jacobian, block, weights) for block in self._blocks)
+        if not isinstance(root, LowRankRoot):
+            return self._joined(_variances, weights, root if root.dtype == float else root.astype(float))
+        jacobians = (jax.device_get(self._run(_jacobian, block, weights)) for block in self._blocks)
         parts = [np.sum((root @ J.reshape(len(J), -1)) ** 2, axis=0).reshape(J.shape[1:]) for J in jacobians]
         return np.hstack(parts)[:, : self.count]
 
@@ -197,12 +228,18 @@ class Rows:
         self, weights: Array, precision: Array, residual: Array, kind: Any = float
     ) -> tuple[Array, Array]:
         """J' diag(precision) J, for which the precision `kind` is enough, and J' diag(precision) residual."""
-        matrix: Any = None
-        vector: Any = None
-        for block, *per_row in zip(self._blocks, self._split(precision), self._split(residual), strict=True):
-            a, b = self._run(_normal_equations, block, weights, *per_row)
-            matrix, vector = (a, b) if matrix is None else (matrix + a, vector + b)
+        matrix, _, vector = jax.device_get(self._total(_normal_equations, (weights,), precision, residual))
         return matrix, vector
+
+    def held_normal_equations(
+        self, weights: Array, precision: Array, residual: Array, kind: Any = float
+    ) -> tuple[Array | device.DeviceMatrix, Array]:
+        """The same, but a large matrix is left on an accelerator."""
+        if not self._is_on_accelerator or self.function.size < _LEAST_TO_HOLD:
+            return self.normal_equations(weights, precision, residual, kind)
+        matrix, *vectors = self._total(_normal_equations, (weights,), precision, residual)
+        diagonal, vector = jax.device_get(vectors)
+        return device.DeviceMatrix(matrix, diagonal), vector
 
     def row_space(self, weights: Array, precision: Array, intercepts: int, most_columns: int) -> RowSpace:
         """J' diag(precision) J without its matrix; a sketch, if the rows are more than `most_columns`."""
@@ -215,7 +252,7 @@ class Rows:
 
     def _folded(self, weights: Array, scale: Array, fold: int) -> Iterator[Array]:
         for block, part in zip(self._blocks, self._split(scale), strict=True):
-            J = self._run(_jacobian, block, weights) * part
+            J = jax.device_get(self._run(_jacobian, block, weights)) * part
             yield np.add.reduceat(J, np.arange(0, self.block_rows, fold), axis=2).reshape(len(J), -1)
 
     def product(self, weights: Array, direction: Array, precision: Array) -> Array:
@@ -235,5 +272,8 @@ class Rows:
         return self._summed(_hessian, factor, weights)
 
     def _summed(self, kernel: Callable[..., jax.Array], per_row: Array, *shared: Array) -> Array:
-        parts = zip(self._blocks, self._split(per_row), strict=True)
-        return reduce(np.add, (self._run(kernel, block, *shared, part) for block, part in parts))
+        return jax.device_get(self._total(kernel, shared, per_row))
+
+    def _total(self, kernel: Callable[..., Any], shared: tuple[Array, ...], *per_row: Array) -> Any:
+        parts = zip(self._blocks, *map(self._split, per_row), strict=True)
+        return reduce(_added, (self._run(kernel, block, *shared, *part) for block, *part in parts))

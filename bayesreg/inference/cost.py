@@ -53,8 +53,8 @@ class Cost:
         whole[self.free] = weights
         return whole
 
-    def _on_free(self, matrix: Array) -> Array:
-        return matrix if self.problem.pinned is None else matrix[self.free][:, self.free]
+    def _on_free(self, matrix: Any) -> Any:
+        return matrix if self.problem.pinned is None else np.asarray(matrix)[self.free][:, self.free]
 
     @cached_property
     def group_of(self) -> Array:
@@ -132,7 +132,8 @@ class Cost:
 
     def expand(self, point: Point) -> Expansion:
         rows, target, share = self._terms
-        matrix, descent = rows.normal_equations(self.whole(point.weights), 2 * share, target - point.values)
+        weights = self.whole(point.weights)
+        matrix, descent = rows.held_normal_equations(weights, 2 * share, target - point.values)
         return Expansion(self._on_free(matrix), descent[self.free], 2 * share)
 
     def bend(self, point: Point, direction: Array, expansion: Expansion) -> Array | None:
@@ -148,11 +149,11 @@ class Cost:
     def data_curvature(self, weights: Array) -> Array:
         """The Gauss-Newton Hessian of S alone."""
         plain = replace(self, smoothing=_NO_SMOOTHING) if any(self.smoothing) else self
-        return plain.expand(plain.at(weights)).curvature
+        return np.asarray(plain.expand(plain.at(weights)).curvature)
 
     def loss_curvature(self, weights: Array, exact: bool = False) -> Array:
         (rows, target, share), point = self._terms, self.at(weights)
-        matrix = self.expand(point).curvature
+        matrix = np.asarray(self.expand(point).curvature)
         if exact and not self.problem.is_linear:
             return matrix - self._on_free(
                 rows.hessian(self.whole(weights), 2 * share * (target - point.values))

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
+from bayesreg.curvature import device
 from bayesreg.inference.problem import Problem
 from bayesreg.model.networks import Function
 
@@ -12,6 +13,7 @@ _LEAST_FOR_ROW_SPACE, _LEAST_FOR_SKETCH, _SKETCH_COLUMNS = 400, 4000, 2048
 OPERATIONS_A_SECOND = 2e10  # in matrix products, on one core
 _PASSES_IN_A_BUDGET, _LEAST_COLUMNS = 40, 128
 _COPIES = 9  # of the curvature: its own, its factors, and those of the best, kept and latest modes
+_LEAST_FOR_GPU = 3e10  # targets x weights**2; see "GPU" in docs/benchmarks.md
 _MEMORY_QUOTAS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -25,12 +27,31 @@ def best(problem: Problem, seconds: float = math.inf) -> Problem:
     prior = problem.model.prior
     if not is_plain or prior.is_sparse or prior.is_flat or size < _LEAST_FOR_ROW_SPACE:
         return problem
+    if (
+        device.is_accelerator()
+        and _suits_matrix(targets, size)
+        and _bytes_for(size, size) <= device.memory() / 2
+    ):
+        return problem  # there the whole matrix takes less time than a sketch, which the host factors
     affordable = max(math.sqrt(OPERATIONS_A_SECOND * seconds / (_PASSES_IN_A_BUDGET * size)), _LEAST_COLUMNS)
     if size > _LEAST_FOR_SKETCH and affordable < min(targets, _SKETCH_COLUMNS):
         return replace(problem, columns=int(affordable))
     if 3 * targets <= size and targets <= 2 * _SKETCH_COLUMNS:
         return replace(problem, columns=targets)
     return replace(problem, columns=_SKETCH_COLUMNS) if size > _LEAST_FOR_SKETCH else problem
+
+
+def _suits_matrix(targets: int, size: int) -> bool:
+    return size < 3 * targets and size <= MOST_DENSE
+
+
+def _bytes_for(size: int, columns: int) -> int:
+    return _COPIES * 8 * size * min(columns, size)
+
+
+def suits_gpu(targets: int, size: int) -> bool:
+    """Whether a fit by Gauss-Newton steps is known to repay the seconds that a GPU takes to compile it."""
+    return _suits_matrix(targets, size) and targets * size**2 >= _LEAST_FOR_GPU
 
 
 def memory_allowed() -> int:
@@ -43,7 +64,7 @@ def memory_allowed() -> int:
 
 def check_memory(problem: Problem) -> None:
     size = problem.layout.size
-    needed = _COPIES * 8 * size * min(problem.columns or size, size)
+    needed = _bytes_for(size, problem.columns or size)
     if needed < 2**28:
         return
     memory, limit = memory_allowed(), MOST_WEIGHTS if problem.columns else MOST_DENSE

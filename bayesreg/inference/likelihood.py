@@ -53,7 +53,7 @@ class Likelihood:
         self, point: Point, precision: Array, residual: Array, kind: Any
     ) -> tuple[Any, Array]:
         if self.columns is None:
-            return self.rows.normal_equations(point.weights, precision, residual, kind)
+            return self.rows.held_normal_equations(point.weights, precision, residual, kind)
         intercepts = getattr(self.rows.function, "intercepts", 0)
         curvature = self.rows.row_space(point.weights, precision, intercepts, self.columns)
         return curvature, self.rows.gradient(point.weights, precision * residual)

@@ -12,17 +12,13 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count, check_positive
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
+from bayesreg.inference import forms
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.run import Run
 from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
 from bayesreg.posterior.fit import Fit
-
-
-def curvature_suits_gpu(rows: int, weights: int) -> bool:
-    """Each step's curvature comes back to the host, so it must take a CPU some tens of milliseconds."""
-    return rows * weights**2 >= 2e9
 
 
 class Method(ABC):
@@ -39,7 +35,7 @@ class Method(ABC):
         return Scaling.standard(data, centre=getattr(model.network, "intercept", True))
 
     def suits_gpu(self, rows: int, weights: int) -> bool:
-        return curvature_suits_gpu(rows, weights)
+        return forms.suits_gpu(rows, weights)
 
     def check(self, problem: Problem) -> None:  # noqa: B027
         """Refuse options that do not suit this problem, before anything is compiled."""

@@ -204,7 +204,7 @@ class _AtMinimum(Search):
         cost, problem = self._cost, self.problem
         if problem.pinned is None and not any(cost.smoothing):
             return super().mode()
-        free, data = np.ix_(cost.free, cost.free), self.expansion.curvature
+        free, data = np.ix_(cost.free, cost.free), np.asarray(self.expansion.curvature)
         curvature = np.eye(len(data))
         curvature[free] = data[free]
         if any(cost.smoothing):
@@ -216,7 +216,7 @@ class _AtMinimum(Search):
         determined = np.sum(root * (root @ data), axis=0)
         approximation = replace(
             approximation,
-            root=root,
+            held_root=root,
             determined=self.prior.groups.sum(determined),
             effective=float(determined.sum()),
         )

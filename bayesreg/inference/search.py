@@ -104,7 +104,7 @@ class Search:
 
     def exactly(self, mode: Mode) -> Mode:
         """The same mode, with its Gaussian in double precision."""
-        if getattr(mode.approximation.root, "dtype", None) != np.float32:
+        if getattr(mode.approximation.held_root, "dtype", None) != np.float32:
             return mode
         again = Search(self.problem, mode.point.weights, mode.precision, mode.level)
         again.steps = mode.step
@@ -167,7 +167,7 @@ class Search:
         """The share of each observation that the fit has used up; its average, where that is enough."""
         if self.level.scale.size == 1 and self.level.weights is None:
             return approximation.effective / self.problem.count
-        variances = self.problem.rows.variances(self.point.weights, approximation.root)
+        variances = self.problem.rows.variances(self.point.weights, approximation.held_root)
         return variances * self.likelihood.information
 
     def record(self, mode: Mode | None = None) -> None:

@@ -1,12 +1,14 @@
 """A prior's part in the optimising backends: its penalty, and the Gaussian approximation at a mode."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
 
 from bayesreg.curvature.cholesky import Cholesky
-from bayesreg.curvature.row_space import factored
+from bayesreg.curvature.factors import factored
 from bayesreg.data.tables import Array
 from bayesreg.model.families import LOG_2PI
 from bayesreg.model.layout import Layout
@@ -20,14 +22,18 @@ class Approximation:
 
     `determined` is gamma by group and `effective` its total with the intercepts. `log_occam` is what
     the log evidence adds to the log-likelihood at the mode. `condition` is how far the rounding of the
-    curvature is magnified.
+    curvature is magnified. `held_root` may be on an accelerator, which `root` fetches it from.
     """
 
-    root: Any
+    held_root: Any
     determined: Array
     effective: float
     log_occam: float
     condition: float = 0.0
+
+    @cached_property
+    def root(self) -> Any:
+        return jax.device_get(self.held_root) if isinstance(self.held_root, jax.Array) else self.held_root
 
 
 class WeightPrior:

@@ -24,7 +24,7 @@ class Point:
 class Expansion:
     """A loss's Gauss-Newton matrix and negative gradient, and the rows' weights in that matrix.
 
-    The matrix is an array or a `RowSpace`.
+    The matrix is in any of the forms that `factored` takes.
     """
 
     curvature: Any

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.curvature.cholesky import Cholesky
-from bayesreg.curvature.row_space import RowFactor, factored
+from bayesreg.curvature.device import DeviceCholesky
+from bayesreg.curvature.factors import Curvature, factored
+from bayesreg.curvature.row_space import RowFactor
 from bayesreg.data.tables import Array
 
 
@@ -15,7 +17,7 @@ class Step:
 
     move: Array
     predicted_gain: float
-    factor: Cholesky | RowFactor
+    factor: Cholesky | DeviceCholesky | RowFactor
     free: Array | slice
 
 
@@ -30,11 +32,11 @@ class Penalty:
         absolute = 0.0 if self.lasso is None else self.lasso @ np.abs(weights)
         return float(0.5 * self.ridge @ weights**2 + absolute)
 
-    def step(self, weights: Array, curvature: Array, descent: Array, damping: Array) -> Step | None:
+    def step(self, weights: Array, curvature: Curvature, descent: Array, damping: Array) -> Step | None:
         """Minimise the damped quadratic model of the loss plus this penalty; None if it is singular."""
         descent = descent - self.ridge * weights
         if self.lasso is not None:
-            return self._orthant_step(self.lasso, weights, curvature, descent, damping)
+            return self._orthant_step(self.lasso, weights, np.asarray(curvature), descent, damping)
         factor = factored(curvature, self.ridge + damping)
         if factor is None:
             return None

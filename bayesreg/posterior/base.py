@@ -12,11 +12,13 @@ from bayesreg.data.unknowns import DONORS
 from bayesreg.posterior.components import Components
 
 _BLOCK_ELEMENTS = 2**22
+# Each block of rows costs a pass over all the draws, so ever smaller blocks would take their square.
+LEAST_ROWS = 64
 
 
-def row_blocks(rows: int, per_row: int, elements: int = _BLOCK_ELEMENTS) -> list[slice]:
+def row_blocks(rows: int, per_row: int, elements: int = _BLOCK_ELEMENTS, least: int = 1) -> list[slice]:
     """Slices of the rows that each hold a bounded number of elements."""
-    size = max(elements // per_row, 1)
+    size = max(elements // per_row, least)
     size = size // 256 * 256 or size  # whole blocks of the compiled kernels
     return [slice(start, start + size) for start in range(0, rows, size)]
 
@@ -36,7 +38,7 @@ class Draws:
     def evaluate(self, X: Array, measure: Callable[[Components, slice], Array]) -> Array:
         """`measure(components, rows)` over blocks of rows, as (chain, draw, rows, outputs)."""
         result: Array | None = None
-        for rows in row_blocks(len(X), self.shape[0] * self.shape[1]):
+        for rows in row_blocks(len(X), self.shape[0] * self.shape[1], least=LEAST_ROWS):
             values = np.concatenate([measure(part, rows) for part in self.components(X[rows])])
             if result is None:
                 result = np.empty((len(values), len(X), values.shape[1]))

@@ -15,6 +15,7 @@ from bayesreg.posterior.components import Components
 
 
 def _local(platform: str) -> list[Any]:
+    jax.local_devices()  # a backend that fails to start says why here, and only once
     try:
         return jax.local_devices(backend=platform)
     except RuntimeError:  # JAX's way of saying that it has no such backend
@@ -30,10 +31,15 @@ def own(devices: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(device for device in devices if device.process_index == jax.process_index())
 
 
+def host() -> tuple[Any, ...]:
+    """The CPU, unless JAX was told to leave it out."""
+    return tuple((_local("cpu") or jax.local_devices())[:1])
+
+
 def choose(requested: Any, suits_gpu: bool) -> tuple[Any, ...]:
     """The devices for `fit`'s `device`. With no request, the GPU if there is one and the work suits it."""
     if requested is None:
-        return tuple((_local("gpu") if suits_gpu else [])[:1] or _local("cpu")[:1] or jax.local_devices()[:1])
+        return tuple(_local("gpu")[:1] if suits_gpu else ()) or host()
     if isinstance(requested, str):
         platform = requested.partition(":")[0]
         found = _local(platform) if platform in ("cpu", "gpu") else []
@@ -56,7 +62,7 @@ def choose(requested: Any, suits_gpu: bool) -> tuple[Any, ...]:
 def first_present(names: Sequence[str]) -> Any:
     """The first of these devices that this process has, or else the CPU."""
     present = {name_of(device): device for device in _local(names[0].partition(":")[0])}
-    return next((present[name] for name in names if name in present), None) or choose(None, False)[0]
+    return next((present[name] for name in names if name in present), None) or host()[0]
 
 
 @contextmanager

@@ -4,11 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
+from bayesreg.curvature import threads
 from bayesreg.data.tables import Array
 
 MOST_R_HAT, MOST_MEDIAN_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.05, 1.01, 100, 0.02
 _MANY_CHAINS, _LEAST_TO_JUDGE = 32, 20
+_FALSE_ALARMS = 1e-4  # for each run, if the chains' levels were normal; they are somewhat skewed
+_MAD_TO_STD, _MAD_EFFICIENCY = 1.4826, 0.37
+_DRAWS_A_THREAD = 2**17  # ranking so many takes far longer than handing them over
 
 
 class ConvergenceWarning(UserWarning):
@@ -35,10 +40,18 @@ def r_hat_and_ess(draws: Array) -> tuple[Array, Array]:
     series = series[np.ptp(series, axis=(1, 2)) > 0]
     if not len(series) or series.shape[2] < 4:
         return np.full(1, np.nan), np.full(1, np.nan)
-    with np.errstate(divide="ignore", invalid="ignore"):
+
+    def judged(part: Array) -> Array:
         if (starts := superchain_count(len(draws))) < len(draws):
-            return array_stats.rhat_nested(series, np.arange(len(draws)) % starts), array_stats.ess(series)
-        return array_stats.rhat(series), array_stats.ess(series)
+            return np.array(
+                [array_stats.rhat_nested(part, np.arange(len(draws)) % starts), array_stats.ess(part)]
+            )
+        return np.array([array_stats.rhat(part), array_stats.ess(part)])
+
+    parts = np.array_split(series, min(-(-series.size // _DRAWS_A_THREAD), len(series)))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        r_hat, ess = np.hstack(list(threads.each(judged, parts)))
+    return r_hat, ess
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,4 +123,9 @@ def lagging_chains(log_likelihood: Array) -> set[int]:
     """Those that fit far worse than the best ones."""
     level, is_long = log_likelihood.mean(axis=1), log_likelihood.shape[1] >= _LEAST_TO_JUDGE
     least = np.quantile(level, 0.75, method="higher") - 4 * np.median(log_likelihood.std(axis=1))
+    if (chains := len(level)) >= _MANY_CHAINS:
+        # A short chain sees only part of the range, and the lowest of many lies far out by chance alone.
+        middle = np.median(level)
+        reach = special.stdtrit(_MAD_EFFICIENCY * chains, _FALSE_ALARMS / chains)
+        least = min(least, middle + reach * _MAD_TO_STD * np.median(np.abs(level - middle)))
     return set(np.flatnonzero(is_long & (level < least)).tolist())

@@ -13,7 +13,7 @@ from bayesreg.data.labels import check_same_order, labels_of
 from bayesreg.data.options import check_probability
 from bayesreg.data.tables import Array
 from bayesreg.model.families import NORMAL
-from bayesreg.posterior.base import Predictor, row_blocks
+from bayesreg.posterior.base import LEAST_ROWS, Predictor, row_blocks
 from bayesreg.posterior.components import Components, NoisyComponents
 from bayesreg.posterior.unknown_level import variance_factor
 
@@ -46,7 +46,7 @@ class Prediction:
         self._labels = labels
         self._posterior, self._data, self._X, self._is_outside = posterior, data, X, is_outside
         self._terms = posterior.size * data.y.shape[1]
-        self._blocks = row_blocks(len(X), self._terms)
+        self._blocks = row_blocks(len(X), self._terms, least=LEAST_ROWS)
         # A large prediction recomputes its components on demand, which bounds its memory.
         self._kept = posterior.components(X) if len(self._blocks) == 1 else None
         self._moments = np.concatenate([_moments(parts) for _, parts in self._each_block()], axis=-1)

@@ -11,6 +11,7 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
 
+from bayesreg.curvature import device
 from bayesreg.curvature.binding import bind
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.scaling import Scaling
@@ -19,6 +20,9 @@ from bayesreg.model.layout import Layout
 from bayesreg.model.noise import Heteroscedastic, Noise
 from bayesreg.posterior.base import Draws, Posterior
 from bayesreg.posterior.components import Components, NoisyComponents
+from bayesreg.posterior.devices import computing_on, name_of
+
+_BATCH_ROWS = 2**17  # draws x rows that an accelerator takes at once; a program may be wide in each
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +107,16 @@ def run_program(
     return f, observation, observation.expand(f.shape[: f.ndim - observation.event_dim]).sample(key)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _query(program: Callable[..., Any], what: str, sites: Any, keys: jax.Array, X: jax.Array, y: Any) -> Any:
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _query(
+    program: Callable[..., Any],
+    what: str,
+    batch: int | None,
+    sites: Any,
+    keys: jax.Array,
+    X: jax.Array,
+    y: Any,
+) -> Any:
     """Run the program for each draw and ask its distribution of y for something, row by row."""
 
     def one(draw: tuple[Any, jax.Array]) -> jax.Array:
@@ -115,7 +127,7 @@ def _query(program: Callable[..., Any], what: str, sites: Any, keys: jax.Array, 
             return jnp.broadcast_to(observation.variance, f.shape)
         return getattr(observation, what)(y.reshape(f.shape))
 
-    result = jax.lax.map(one, (sites, keys))
+    result = jax.lax.map(one, (sites, keys), batch_size=batch)
     return result.reshape(len(keys), len(X), -1).swapaxes(1, 2)
 
 
@@ -142,16 +154,18 @@ class _Unscaled(Components):
 class _ProgramComponents(Components):
     def __init__(self, posterior: ProgramDraws, X: Array) -> None:
         self._posterior, self._X = posterior, X
+        self._device = name_of(device.current())  # later questions come from outside the fit's context
         self.weight, self.function_variance = np.full(posterior.size, 1 / posterior.size), None
         self.mean = self._ask("f")
 
-    @jax.enable_x64(True)
     def _ask(self, what: str, y: Array | None = None, seed: int = 0) -> Array:
         posterior = self._posterior
         sites = {name: posterior.pooled[name] for name in posterior.latent}
-        keys = jax.random.split(jax.random.key(seed), posterior.size)
         try:
-            return np.asarray(_query(posterior.program, what, sites, keys, self._X, y), float)
+            with computing_on([self._device]):
+                keys = jax.random.split(jax.random.key(seed), posterior.size)
+                batch = max(_BATCH_ROWS // len(self._X), 1) if device.is_accelerator() else None
+                return np.asarray(_query(posterior.program, what, batch, sites, keys, self._X, y), float)
         except NotImplementedError as error:
             raise TypeError(f'the distribution at the site "y" has no {what}, which this needs') from error
 

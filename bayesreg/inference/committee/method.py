@@ -23,7 +23,6 @@ from bayesreg.inference.dependence import (
     pilot_problem,
 )
 from bayesreg.inference.evidence import Evidence
-from bayesreg.inference.method import curvature_suits_gpu
 from bayesreg.inference.problem import Problem, with_outputs
 from bayesreg.inference.results import gaussian_fit, mixture_fit
 from bayesreg.inference.run import Run
@@ -58,7 +57,7 @@ class Committee:
             check_count("folds", self.folds)
 
     def suits_gpu(self, rows: int, weights: int) -> bool:
-        return curvature_suits_gpu(rows, weights)
+        return False  # its members are small, and each shape of them would compile
 
     def fit(self, data: Dataset, run: Run) -> Fit:
         shuffled = shuffled_for_folds(replace(data, groups=data.together), run.rng(2**21))

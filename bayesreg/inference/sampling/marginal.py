@@ -24,8 +24,8 @@ class Regression(NamedTuple):
         """R, where R' R is the weights' covariance, and their mean."""
         # The Gram matrix squares the condition number, so it is double whatever the features are.
         features, precision = self.features.astype(self.ridge.dtype), self.level * self.multiplier
-        # XLA's own transposition within a product is four times slower on long rows.
-        other = jax.lax.optimization_barrier(features.T)
+        # On a CPU, XLA's own transposition within a product is four times slower on long rows.
+        other = jax.lax.platform_dependent(features.T, cpu=jax.lax.optimization_barrier, default=jnp.asarray)
         gram = (features @ other) * precision if precision.size == 1 else (features * precision) @ other
         # The second term, at the level of rounding, keeps the factor real when there is almost no noise.
         diagonal = self.ridge + 1e-13 * jnp.diagonal(gram)

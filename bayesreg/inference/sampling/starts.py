@@ -22,6 +22,7 @@ from bayesreg.model.hyperpriors import Fixed, Gamma, NonInformative
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
 from bayesreg.model.noise import MIN_DF, Heteroscedastic
+from bayesreg.posterior import devices
 
 _SHARE_OF_BUDGET = 0.15
 
@@ -85,7 +86,9 @@ def _modes(problem: Problem, count: int, run: Run) -> list[Mode]:
     prior = problem.model.prior
     smooth = problem.with_prior(prior.smooth()) if prior.is_sparse else problem
     rough = Evidence(max_steps=60, tolerance=1e-4)
-    modes = run.map(lambda number: rough.search(smooth, run, number).mode, range(count))
+    # Many chains fill a GPU long before one fit does.
+    with run.on(run.devices if rough.suits_gpu(len(problem.X), problem.layout.size) else devices.host()):
+        modes = run.map(lambda number: rough.search(smooth, run, number).mode, range(count))
     if isinstance(problem.model.network, MLP):
         return modes
     # A perturbed start that fell into a far worse mode is no start.
