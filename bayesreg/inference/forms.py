@@ -13,7 +13,7 @@ _LEAST_FOR_ROW_SPACE, _LEAST_FOR_SKETCH, _SKETCH_COLUMNS = 400, 4000, 2048
 OPERATIONS_A_SECOND = 2e10  # in matrix products, on one core
 _PASSES_IN_A_BUDGET, _LEAST_COLUMNS = 40, 128
 _COPIES = 9  # of the curvature: its own, its factors, and those of the best, kept and latest modes
-_LEAST_FOR_GPU = 3e10  # targets x weights**2; see "GPU" in docs/benchmarks.md
+_LEAST_FOR_GPU = 3e10  # targets x weights**2: an estimate, at which a step takes a CPU core about a second
 _MEMORY_QUOTAS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -50,7 +50,7 @@ def _bytes_for(size: int, columns: int) -> int:
 
 
 def suits_gpu(targets: int, size: int) -> bool:
-    """Whether a fit by Gauss-Newton steps is known to repay the seconds that a GPU takes to compile it."""
+    """Whether a fit by Gauss-Newton steps should repay the seconds that a GPU takes to compile it."""
     return _suits_matrix(targets, size) and targets * size**2 >= _LEAST_FOR_GPU
 
 
