@@ -13,6 +13,7 @@ from .inference.sampling.methods import HMC, NUTS
 from .model import noise, priors
 from .model.model import Model
 from .model.networks import MLP, Function, Linear
+from .model.program import Program, latent_function
 from .optimize import optimizers
 from .posterior.diagnostics import ConvergenceWarning
 from .posterior.fit import Fit
@@ -35,11 +36,13 @@ __all__ = [
     "Linear",
     "Model",
     "Prediction",
+    "Program",
     "Regularized",
     "assess",
     "compare",
     "datasets",
     "fit",
+    "latent_function",
     "load",
     "location",
     "noise",

@@ -73,6 +73,13 @@ def main():
             rows[name][f"worst z of {column}"] = np.max(
                 abs(moment(draws, axis=(0, 1)) - reference[column]) / error
             )
+        for method in (br.Evidence(), br.MAP()):
+            table = br.fit(X, y, model, method, progress=False).parameters()
+            shift = (table["mean"].to_numpy() - reference["mean"]) / reference["sd"]
+            rows[name][f"{type(method).__name__} shift"] = shift.abs().max()
+            rows[name][f"{type(method).__name__} spread"] = (
+                (table["std"].to_numpy() / reference["sd"] - 1).abs().max()
+            )
     show(pd.DataFrame.from_dict(rows, orient="index"))
 
 

@@ -1,6 +1,6 @@
 """The model of weight_decay.py, written out in NumPyro. Start here to change what the parts cannot.
 
-A model of your own gets the raw data, so standardise them first. It needs the sites "f" and "y".
+A model of your own gets the raw data, so standardise them first.
 """
 
 import jax.numpy as jnp
@@ -34,4 +34,4 @@ def model(X, y=None):
 
 if __name__ == "__main__":
     X, y = ((part - part.mean()) / part.std() for part in br.datasets.motorcycle())
-    print(br.fit(X, y, model, br.NUTS(), time_budget=20).summary())
+    print(br.fit(X, y, model, br.Evidence()).summary())

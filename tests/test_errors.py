@@ -19,8 +19,8 @@ def spoiled(values, index, value):
     return values
 
 
-def without_f(X, y=None):
-    numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Normal()), 1), obs=y)
+def without_obs(X, y=None):
+    numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Normal()), 1))
 
 
 MISTAKES = [
@@ -51,8 +51,7 @@ MISTAKES = [
     (lambda: br.fit(X, y, br.MLP()), "Model\\(network"),
     (lambda: br.fit(X, y, method=br.NUTS), "method .*add brackets"),
     (lambda: br.fit(X, y, method="nuts"), "method"),
-    (lambda: br.fit(X, y, without_f, br.Evidence()), "NUTS or HMC"),
-    (lambda: br.fit(X, y, without_f, br.NUTS()), 'site "f"'),
+    (lambda: br.fit(X, y, without_obs), "no sample site with obs"),
     (lambda: br.fit(X, y, LINE, br.Regularized({"other": 1.0})), "strength has the groups"),
     (lambda: br.fit(X, y, LINE, br.Evidence(init=np.ones(9))), "init must hold 3"),
     (

@@ -127,11 +127,38 @@ def test_subclassed_noise_is_sampled_as_written_in_the_users_units():
     assert rms(p.mean - 50 - 10 * y) == pytest.approx(3, rel=0.15)
 
 
-@pytest.mark.parametrize("method", [br.Evidence(), br.MAP(), br.Regularized(), br.presets.TrainBR()])
+@pytest.mark.parametrize("method", [br.Evidence(), br.MAP()])
+def test_a_subclassed_prior_is_optimised_as_written(method):
+    X, y = linear(10, 2)
+    model = br.Model(br.Linear(intercept=False), Shifted("all", 30.0), br.noise.Gaussian(std=0.5))
+    fit = br.fit(X, y, model, method, standardize=False)
+    mean, covariance, evidence = linear_posterior(X, y - 5 * X.sum(axis=1), 30.0, 4.0)
+    p = fit.predict(np.eye(2))
+    np.testing.assert_allclose([p.mean, p.function_std**2], [5 + mean, covariance.diagonal()])
+    assert fit.log_evidence is None or fit.log_evidence == pytest.approx(evidence)
+
+
+class Plain(br.noise.Gaussian):
+    pass
+
+
+@pytest.mark.parametrize("method", [br.Evidence(), br.MAP(), br.Regularized(0.05)])
+def test_the_general_path_equals_the_closed_forms_in_the_users_units(method):
+    X, y = linear(200, 3)
+    general, closed = (
+        br.fit(X, 50 + 10 * y, br.Model(br.Linear(), noise=noise()), method)
+        for noise in (Plain, br.noise.Gaussian)
+    )
+    ours, theirs = general.predict(X), closed.predict(X)
+    assert rms((ours.mean - theirs.mean) / theirs.function_std) < 0.03
+    np.testing.assert_allclose([ours.function_std, ours.std], [theirs.function_std, theirs.std], rtol=0.03)
+    assert general.log_evidence == (closed.log_evidence and pytest.approx(closed.log_evidence, abs=1e-3))
+
+
 @pytest.mark.parametrize("part", [{"prior": Shifted()}, {"noise": Wide()}])
-def test_backends_that_cannot_honour_a_subclass_refuse_it(method, part):
+def test_a_published_algorithm_refuses_a_subclass(part):
     with pytest.raises(TypeError, match=r"cannot honour your (Shifted|Wide)"):
-        br.fit(X, Y, br.Model(**part), method)
+        br.fit(X, Y, br.Model(**part), br.presets.TrainBR())
 
 
 @pytest.mark.parametrize("method", [br.Evidence(), br.Regularized(), SHORT_HMC])

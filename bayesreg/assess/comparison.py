@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.assess.leave_one_out import RELIABLE_K, loo
+from bayesreg.assess.leave_one_out import loo
 from bayesreg.data.options import check_instance, check_probability
 from bayesreg.data.tables import Array, Table, encoded
 from bayesreg.posterior.fit import Fit
@@ -50,7 +50,7 @@ def compare(
         `model`, `same_model`
             The model in words, and whether it is the reference's: the first sampled fit, or else the first.
         `elpd_loo`, `elpd_se`, `pareto_k`, `high_k`, `loo_through`
-            PSIS-LOO, its standard error, the largest Pareto k, the rows with k above 0.7, and whether it
+            PSIS-LOO, its standard error, the largest Pareto k, the rows whose k is too high, and whether it
             came from "draws", the "linearised" network, or a committee's "held-out rows".
         `log_evidence`, `log_evidence_total`
             For one mode, and with all its equivalent modes. Compare architectures by the second.
@@ -125,16 +125,15 @@ def _own_scores(fit: Fit, groups: Any) -> dict[str, Any]:
         "elpd_loo": left_out.elpd,
         "elpd_se": left_out.standard_error,
         "pareto_k": left_out.pareto_k.max(),
-        "high_k": int(np.sum(left_out.pareto_k > RELIABLE_K)),
+        "high_k": int(np.sum(left_out.pareto_k > left_out.reliable_k)),
         "loo_through": left_out.through,
         "effective_parameters": fit.effective_parameters,
         "seconds": fit.seconds,
     }
-    if fit.log_evidence is not None and fit.log_symmetry is not None:
-        scores |= {
-            "log_evidence": fit.log_evidence,
-            "log_evidence_total": fit.log_evidence + fit.log_symmetry,
-        }
+    if fit.log_evidence is not None:
+        scores["log_evidence"] = fit.log_evidence
+        if fit.log_symmetry is not None:
+            scores["log_evidence_total"] = fit.log_evidence + fit.log_symmetry
     if fit.strength is not None and fit.layout is not None and not fit.is_committee:
         share = fit.model.prior.partition(fit.layout).sizes
         scores["strength"] = np.prod(np.array(list(fit.strength.values())) ** (share / share.sum()))

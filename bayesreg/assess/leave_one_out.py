@@ -12,9 +12,10 @@ from bayesreg.data.options import check_instance
 from bayesreg.data.tables import Array
 from bayesreg.posterior.base import row_blocks
 from bayesreg.posterior.fit import Fit
+from bayesreg.posterior.programs import ProgramDraws
 
 _LEAST_DRAWS = 25
-RELIABLE_K = 0.7
+_RELIABLE_K = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +23,14 @@ class LeaveOneOut:
     """For each training row, its log density in y's units when left out, and that estimate's Pareto k.
 
     `groups` numbers the rows that were left out together, and `through` says how the estimate was made.
+    An estimate is unreliable if its k is above `reliable_k`, which is lower for fewer than 2,200 draws.
     """
 
     pointwise: Array
     pareto_k: Array
     groups: Array | None = None
     through: str = "draws"
+    reliable_k: float = _RELIABLE_K
 
     @property
     def elpd(self) -> float:
@@ -44,7 +47,7 @@ def loo(fit: Fit, *, groups: Any = None) -> LeaveOneOut:
 
     A Gaussian posterior is scored through its linearised network, with the hyperparameters held. That
     flatters a network that has bent its features to single rows, so a committee is scored by the rows that it
-    really held out. A weighted row is left out whole. Estimates with a Pareto k above 0.7 are unreliable.
+    really held out. A weighted row is left out whole.
 
     Parameters
     ----------
@@ -71,6 +74,8 @@ def _by_importance_sampling(fit: Fit, data: Dataset) -> LeaveOneOut:
 
     draws, rows = fit.draws(), len(data.X)
     count, through = draws.shape[0] * draws.shape[1], "linearised" if fit.diagnostics is None else "draws"
+    if isinstance(fit.posterior, ProgramDraws) and fit.posterior.tangent is None:
+        through = "draws"
     pointwise, pareto_k = np.full(rows, np.nan), np.full(rows, np.nan)
     if count < _LEAST_DRAWS:
         return LeaveOneOut(pointwise, pareto_k, data.groups, through)
@@ -101,4 +106,4 @@ def _by_importance_sampling(fit: Fit, data: Dataset) -> LeaveOneOut:
             own = unit[block] - units.start
             pointwise[block] = special.logsumexp(log_weights[own] + values * counts[block, None], axis=1)
             pareto_k[block] = k[own]
-    return LeaveOneOut(pointwise, pareto_k, data.groups, through)
+    return LeaveOneOut(pointwise, pareto_k, data.groups, through, min(1 - 1 / np.log10(count), _RELIABLE_K))

@@ -1,6 +1,7 @@
 """The training data of one fit, and new rows checked against it."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesreg.data.encoding import Column, Encoding
+from bayesreg.data.fields import Fields
 from bayesreg.data.groups import group_numbers, replicates
 from bayesreg.data.labels import check_same_order, labels_of
 from bayesreg.data.tables import Array, DataWarning, Table, read_table
@@ -32,12 +34,17 @@ class Dataset:
 
     @classmethod
     def read(
-        cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, has_cycles: bool = True
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        learn: Callable[[Any], tuple[Encoding | None, Table]] = Encoding.learn,
     ) -> "Dataset":
         check_same_order(
             X=labels_of(X), y=labels_of(y), sample_weight=labels_of(sample_weight), groups=labels_of(groups)
         )
-        (encoding, inputs), targets = Encoding.learn(X, has_cycles), read_table("y", y)
+        (encoding, inputs), targets = learn(X), read_table("y", y)
         rows = len(inputs.values)
         _check_rows("y", targets, rows)
         groups = None if groups is None else group_numbers(groups, rows)
@@ -66,6 +73,10 @@ class Dataset:
     @property
     def y(self) -> Array:
         return self.targets.values
+
+    @property
+    def fields(self) -> Fields:
+        return (self.encoding and self.encoding.fields) or Fields(is_vector=self.inputs.is_vector)
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -138,14 +149,13 @@ class Dataset:
         return completions(X, self.X[self.row_weights > 0])
 
     def new_inputs(self, X: Any) -> Array:
-        """`encoded`, with each unknown value at its average over similar training rows."""
+        """`encoded`, with each unknown value at its average over similar training rows, or a like code."""
         values = self.encoded(X)
-        is_unknown = np.isnan(values)
-        return (
-            np.where(is_unknown, self.completions(values).mean(axis=0), values)
-            if is_unknown.any()
-            else values
-        )
+        if not (is_unknown := np.isnan(values)).any():
+            return values
+        filled = self.completions(values)
+        has_codes = self.fields.entries or any(column.is_coded for column in self.sources)
+        return np.where(is_unknown, filled[0] if has_codes else filled.mean(axis=0), values)
 
     def encoded(self, X: Any) -> Array:
         """New rows as the model's inputs, with NaN for a value of a kind that training never met."""

@@ -2,6 +2,7 @@
 
 import unicodedata
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,11 +13,13 @@ import pandas as pd
 
 from bayesreg.data.calendar import Calendar
 from bayesreg.data.dates import holds_times, times_in
+from bayesreg.data.fields import Fields
 from bayesreg.data.numbers import ABSENT, holds_numbers, label_of, numbers_in, tidied
 from bayesreg.data.tables import Array, DataWarning, Table, columns_by_name, read_table
 
 MOST_LEVELS = 64
 MISSING, OTHER = "(missing)", "(other)"
+_MOST_NAMED_CODES = 24
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Column:
     """A numeric column has no `levels`. If it had gaps, `fill` stands in and a second input marks them.
 
     A number beyond the `limits`, such as the code -9999, counts as a gap. A column of times has a `calendar`,
-    and its numbers are days.
+    and its numbers are days. One that `is_coded` gives its levels' numbers, and not an input for each level.
     """
 
     name: str
@@ -32,6 +35,7 @@ class Column:
     fill: float | None = None
     limits: tuple[float, float] = (-np.inf, np.inf)
     calendar: Calendar | None = None
+    is_coded: bool = False
 
     @property
     def is_numeric(self) -> bool:
@@ -42,11 +46,15 @@ class Column:
         if self.levels is None:
             waves = [f"{self.name} {name}" for name in self.calendar.wave_names] if self.calendar else []
             return (self.name, *[f"{self.name}={MISSING}"] * (self.fill is not None), *waves)
+        if self.is_coded:
+            return (self.name,)
         return tuple(f"{self.name}={level}" for level in self.levels[len(self.levels) == 2 :])
 
     def of_levels(self, numbers: Array) -> Array:
         """The inputs for these levels' numbers; NaN for -1."""
         assert self.levels is not None
+        if self.is_coded:
+            return np.where(numbers < 0, np.nan, numbers)[:, None]
         table = np.eye(len(self.levels))[:, len(self.levels) == 2 :]
         return np.vstack([table, np.full(table.shape[1], np.nan)])[numbers]
 
@@ -106,17 +114,19 @@ class Encoding:
     """`given` names every column of the training frame; `notes` says which were left out or simplified.
 
     With `by_position` the training data were an array, whose columns have no names to match.
+    With `fields` they were a dict of arrays for a NumPyro model.
     """
 
     columns: tuple[Column, ...]
     given: tuple[str, ...]
     notes: tuple[str, ...] = ()
     by_position: bool = False
+    fields: Fields | None = None
 
     @classmethod
     def learn(cls, X: Any, has_cycles: bool = True) -> "tuple[Encoding | None, Table]":
         """There is no encoding for an array."""
-        frame = _frame(X)
+        frame = _frame(Fields.learn(X).frame(X) if isinstance(X, Mapping) else X)
         if frame is None or not len(frame) or not frame.columns:
             return None, read_table("X", X)
         cells = _cells(frame, None)
@@ -135,6 +145,35 @@ class Encoding:
             matrix, tuple(name for column in columns for name in column.input_names), False
         )
 
+    @classmethod
+    def learn_codes(cls, X: Any) -> "tuple[Encoding | None, Table]":
+        """For a NumPyro model, which finds columns by position: one input for each, whatever it holds."""
+        fields = Fields.learn(X) if isinstance(X, Mapping) else None
+        frame = _frame(fields.frame(X) if fields else X)
+        if frame is None or not len(frame) or not frame.columns:
+            return None, read_table("X", X)
+        cells = _cells(frame, None)
+        columns = tuple(map(_learn_codes, cells))
+        for column, one in zip(columns, cells, strict=True):
+            if fields and column.is_numeric and pd.api.types.infer_dtype(one.series) == "string":
+                raise ValueError(
+                    f"X[{column.name!r}] is numbers written as text. Pass it as pd.Categorical if they are "
+                    "labels, and otherwise as numbers"
+                )
+        matrix = np.hstack([column.encode(one) for column, one in zip(columns, cells, strict=True)])
+        for row, at in np.argwhere(np.isnan(matrix))[:1]:
+            raise ValueError(
+                f"X has a missing value at row {cells[at].series.index[row]}, column {columns[at].name!r}. A "
+                "NumPyro model of your own gets X as it is, so fill the gap or drop the row"
+            )
+        matrix.flags.writeable = False
+        names = tuple(column.name for column in columns)
+        if fields is not None:
+            kinds = [_kind(column, one.series) for column, one in zip(columns, cells, strict=True)]
+            fields = fields.of_kinds(kinds)
+        notes = tuple(_codes_note(column.name, column.levels) for column in columns if column.levels)
+        return cls(columns, names, notes, fields=fields), Table(matrix, names, False)
+
     @property
     def slices(self) -> dict[str, slice]:
         """Each column's inputs."""
@@ -143,6 +182,8 @@ class Encoding:
 
     def apply(self, X: Any) -> Array:
         """A frame's columns are matched by name, and an array's by position. See `Column.encode`."""
+        if isinstance(X, Mapping):
+            X = (self.fields or Fields.learn(X)).frame(X)
         frame = None if self.by_position else _frame(X)
         if frame is None:
             is_numeric = all(column.is_numeric for column in self.columns)
@@ -158,7 +199,10 @@ class Encoding:
         if not len(frame):
             raise ValueError("X is empty: it has no rows")
         cells = _cells(frame, [column.name for column in self.columns])
-        return np.hstack([column.encode(one) for column, one in zip(self.columns, cells, strict=True)])
+        values = np.hstack([column.encode(one) for column, one in zip(self.columns, cells, strict=True)])
+        if self.fields is not None:
+            self.fields.check_whole(values)
+        return values
 
 
 def _frame(X: Any) -> Any:
@@ -192,6 +236,27 @@ def _learn(cells: _Cells, has_cycles: bool) -> tuple[Column | None, str | None]:
         return None, f"Column {name!r} is empty, and was left out."
     fill = float(np.nanmedian(values)) if np.isnan(values).any() else None
     return Column(name, fill=fill, calendar=calendar), None
+
+
+def _codes_note(name: str, levels: tuple[str, ...]) -> str:
+    codes = ", ".join(f"{level}={code}" for code, level in enumerate(levels[:_MOST_NAMED_CODES]))
+    return f"The codes of {name!r} are {codes}{', and so on' * (len(levels) > _MOST_NAMED_CODES)}."
+
+
+def _kind(column: Column, series: pd.Series) -> str:
+    return "int" if column.is_coded else {"i": "int", "u": "int", "b": "bool"}.get(series.dtype.kind, "float")
+
+
+def _learn_codes(cells: _Cells) -> Column:
+    """Declared categories keep their order, and others are sorted, as pandas' own codes are."""
+    series = cells.series
+    if not cells.is_declared:
+        if series.dtype.kind in "biuf" or (series.dtype.kind == "O" and holds_numbers(series)):
+            return Column(cells.name)
+        if holds_times(series):
+            return Column(cells.name, calendar=Calendar.of(times_in(cells.name, series), False))
+    labels = map(tidied, series.astype("category").cat.categories.tolist())
+    return Column(cells.name, tuple(dict.fromkeys(filter(None, labels))), is_coded=True)
 
 
 def _learn_levels(cells: _Cells) -> tuple[Column | None, str | None]:

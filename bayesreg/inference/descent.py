@@ -7,8 +7,9 @@ import numpy as np
 
 from bayesreg.data.tables import Array
 from bayesreg.inference.cost import Cost
+from bayesreg.inference.loop import Settling
 from bayesreg.inference.run import Run
-from bayesreg.inference.search import Settling, check_finite_start
+from bayesreg.inference.search import check_finite_start, tolerance_for
 from bayesreg.optimize.optimizers import LevenbergMarquardt, Optimizer
 
 MLP_TOLERANCE = 1e-9
@@ -33,10 +34,15 @@ class Descent:
         check_finite_start(cost.residual(weights))
         self._record(weights)
 
+    @property
+    def count(self) -> float:
+        return self.problem.count
+
     def run(self, optimizer: Optimizer, run: Run, tolerance: float | None, max_steps: int) -> "Descent":
         needs_zeros = self.cost.penalty.lasso is not None and not isinstance(optimizer, LevenbergMarquardt)
         for stage in [optimizer] + [LevenbergMarquardt()] * needs_zeros:
-            self._settling, self.reason = Settling(self, run, tolerance, max_steps, MLP_TOLERANCE), ""
+            wanted = tolerance_for(self.problem, tolerance, MLP_TOLERANCE)
+            self._settling, self.reason = Settling(self, run, wanted, max_steps), ""
             self._last_step = self.steps + max_steps
             if len(self.weights):
                 stage.minimize(self.cost, self.weights, self._report, run.rng(2**22))

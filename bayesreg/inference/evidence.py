@@ -1,28 +1,28 @@
 """The evidence framework: integrate over the weights, optimise the hyperparameters."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
 from bayesreg.data.options import check_choice, check_count
 from bayesreg.data.tables import Array
-from bayesreg.inference import forms
+from bayesreg.inference import forms, loop
+from bayesreg.inference.general import backends
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
-from bayesreg.inference.results import Outcome, gaussian_fit, mixture_fit, observations_left
+from bayesreg.inference.program_problem import ProgramProblem
+from bayesreg.inference.results import Outcome, gaussian_fit, mixture_fit
 from bayesreg.inference.run import Run
-from bayesreg.inference.search import Mode, Search, Settling
+from bayesreg.inference.search import CycleBreaker, Mode, Search, tolerance_for
 from bayesreg.model.hyperpriors import Fixed
 from bayesreg.model.networks import MLP
 from bayesreg.posterior.fit import Fit
 
-_STEPS_A_ROUND, _LEAST_PILOT_ROWS, _WIDE = 2, 10_000, 400
-INTERPOLATING = 0.8  # effective parameters for each observation
-FALL, _SMALL_FALL, _PATIENCE = 10.0, 1.0, 8
+_LEAST_PILOT_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,9 @@ class Evidence(Optimizing):
         # root N averages over the first kind, which predicts better than the best one alone.
         evidence = np.array([fit.log_evidence for fit in fits])
         return mixture_fit(fits, special.softmax(evidence / np.sqrt(problem.count)))
+
+    def fit_program(self, problem: ProgramProblem, run: Run) -> Fit:
+        return backends.evidence(self, problem, run)
 
     def search(
         self, problem: Problem, run: Run, restart: int, on_step: Callable[[], Any] = lambda: None
@@ -115,7 +118,7 @@ class Evidence(Optimizing):
         weights, level = first.mode.point.weights, first.mode.level
         if self.init is not None and not restart:
             weights = self.starting_weights(problem, run.rng(restart))
-        if prior.is_sparse and first.mode.approximation.effective > INTERPOLATING * problem.count:
+        if prior.is_sparse and first.mode.approximation.effective > loop.INTERPOLATING * problem.count:
             # Without noise there is no penalty, and nothing would ever be pruned.
             level = problem.noise.start(problem.y_variance / 10, run.rng(restart))
         precision = first.mode.precision if prior.is_flat else prior.precision_for(first.mode.precision**-0.5)
@@ -132,11 +135,10 @@ class Evidence(Optimizing):
     def continue_search(self, search: Search, run: Run) -> Outcome:
         """Alternate updates and steps until they settle, or the evidence has passed its peak."""
         problem = search.problem
-        settling = Settling(
-            search, run, self.tolerance, self.max_steps, mlp_tolerance(problem, problem.model.prior.is_sparse)
-        )
         watches_peak = self.stop == "peak" and isinstance(problem.model.network, MLP)
-        outcome = follow(search, settling, evidence_rule, lambda peak, latest: watches_peak)
+        outcome = run_to_end(
+            self, search, run, evidence_rule, lambda peak, latest: watches_peak, problem.model.prior.is_sparse
+        )
         is_saturated = outcome.mode.approximation.effective > problem.count - 0.5
         if search.prior.prior.is_sparse and is_saturated and not isinstance(problem.noise.hyperprior, Fixed):
             reason = "the noise collapsed to zero: as many weights are live as there are rows; give its std"
@@ -144,27 +146,25 @@ class Evidence(Optimizing):
         return outcome
 
 
-def follow(
+def run_to_end(
+    method: Optimizing,
     search: Search,
-    settling: Settling,
-    rule: Callable[[Search, Mode], float],
+    run: Run,
+    rule: loop.Rule,
     may_go_back: Callable[[Mode, Mode], bool],
+    counts_weights: bool,
 ) -> Outcome:
-    """Run to the rule's fixed point; or, if the evidence falls on the way, go back to near its peak."""
-    problem = search.problem
-    for best, latest in rounds(search, settling, 1 if problem.is_linear else _STEPS_A_ROUND, rule):
-        fall = best.score - latest.score
-        if fall <= _harmless_fall(problem, best.mode):
-            kept = latest.mode
-        elif fall > FALL and latest.mode.step >= kept.step + _PATIENCE and may_go_back(kept, latest.mode):
-            break
-    else:
-        # With few observations left the evidence has little room to fall, so a small fall counts too.
-        has_fallen = fall > _SMALL_FALL and problem.noise.is_short(observations_left(problem, latest.mode))
-        if not (has_fallen and kept is not latest.mode and may_go_back(kept, latest.mode)):
-            return Outcome(search, search.exactly(latest.mode), settling.converged, settling.reason)
-    reason = f"stopped at step {kept.step}, short of a mode that overfits: the evidence peaked"
-    return Outcome(search, search.exactly(kept), True, f"{reason} at step {best.mode.step}")
+    """See `loop.follow` and `loop.network_tolerance`."""
+    problem, cycles = search.problem, CycleBreaker()
+    for_mlp = loop.network_tolerance(problem.count, problem.layout.size, counts_weights, problem.is_sketched)
+    settling = loop.Settling(search, run, tolerance_for(problem, method.tolerance, for_mlp), method.max_steps)
+
+    def unless_cycling(search: Search, mode: Mode) -> float:
+        return 0.0 if cycles.is_cycling(search) else rule(search, mode)
+
+    steps = 1 if problem.is_linear else loop.STEPS_A_ROUND
+    mode, converged, reason = loop.follow(search, settling, steps, unless_cycling, may_go_back)
+    return Outcome(search, search.exactly(mode), converged, reason)
 
 
 def _pilot_rows(problem: Problem) -> int:
@@ -176,56 +176,8 @@ def _pilot_rows(problem: Problem) -> int:
     return rows if is_worth else 0
 
 
-def mlp_tolerance(problem: Problem, counts_weights: bool) -> float:
-    """The last steps change predictions by far less than their error bars, so only small fits take them.
-
-    A sketch is too rough to settle closely. So are rules that count weights, and not well-determined ones:
-    on a wide network they creep on for hundreds of steps, fitting the noise.
-    """
-    size = problem.layout.size
-    if problem.is_sketched or (counts_weights and size >= _WIDE):
-        return 2e-3
-    return float(np.clip(4e-9 * problem.count * size, 1e-5, 2e-4))
-
-
-def _harmless_fall(problem: Problem, peak: Mode) -> float:
-    """On clean data predictions go on improving some way past the peak; on noisy data they do not."""
-    noise_share = float(np.mean(peak.level.precision**-1 / problem.y_variance))
-    return problem.count * float(np.clip(0.012 * (-np.log(noise_share) - 1), 0, 0.05))
-
-
-class Scored(NamedTuple):
-    """A mode, with its log evidence plus the log hyperprior."""
-
-    mode: Mode
-    score: float
-
-
 def evidence_rule(search: Search, mode: Mode) -> float:
     return search.set(*evidence_update(search, mode), mode.approximation.determined)
-
-
-def rounds(
-    search: Search, settling: Settling, steps: int, rule: Callable[[Search, Mode], float] = evidence_rule
-) -> Iterator[tuple[Scored, Scored]]:
-    """Update the hyperparameters by `rule` every `steps` steps. Yields the best and the latest state."""
-    best, progress, cycles = None, np.inf, CycleBreaker()
-    while True:
-        mode = search.mode()
-        search.record(mode)
-        score = mode.log_evidence + search.problem.noise.log_prior(
-            mode.level, observations_left(search.problem, mode)
-        )
-        latest = Scored(mode, score + float(search.prior.hyperprior.log_density(mode.precision).sum()))
-        if best is None or latest.score > best.score:
-            best = latest
-        yield best, latest
-        if settling.is_over(progress):
-            return
-        progress = 0.0
-        if not cycles.is_cycling(search):
-            progress = rule(search, mode)
-        progress += search.descend(steps)
 
 
 def evidence_update(search: Search, mode: Mode) -> tuple[Array, NoiseLevel]:
@@ -236,26 +188,6 @@ def evidence_update(search: Search, mode: Mode) -> tuple[Array, NoiseLevel]:
         precision = np.where(totals > 0, precision, mode.precision)  # an empty group has left the model
     level = search.problem.noise.update(mode.level, search.residual, search.leverage(approximation))
     return precision, level
-
-
-class CycleBreaker:
-    """The count of non-zero weights jumps, so its update can circle a fixed point that does not exist."""
-
-    def __init__(self) -> None:
-        self._last: Array | None = None
-        self._directions: Any = 0
-        self._reversals: Any = 0
-
-    def is_cycling(self, search: Search) -> bool:
-        if not search.prior.prior.is_sparse:
-            return False
-        counts = search.prior.counts(search.point.weights)
-        if self._last is not None:
-            direction = np.sign(counts - self._last)
-            self._reversals = self._reversals + (direction * self._directions < 0)
-            self._directions = np.where(direction != 0, direction, self._directions)
-        self._last = counts
-        return bool(np.max(self._reversals) >= 20)
 
 
 def warm_up(search: Search, run: Run) -> None:

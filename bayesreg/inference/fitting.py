@@ -1,7 +1,7 @@
 """`fit`: check the call, scale the data, and hand them to a backend."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesreg.curvature.binding import bind
 from bayesreg.data.dataset import Dataset
+from bayesreg.data.encoding import Encoding
 from bayesreg.data.labels import labels_of, named_rows
 from bayesreg.data.options import check_instance
 from bayesreg.data.scaling import Scaling
@@ -24,14 +25,14 @@ from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.method import Method
 from bayesreg.inference.own_parts import as_it_stands, own_density
 from bayesreg.inference.problem import Problem, with_outputs
+from bayesreg.inference.program_problem import ProgramProblem
+from bayesreg.inference.refitting import fit_problem
 from bayesreg.inference.regularized import Regularized
 from bayesreg.inference.run import Run
-from bayesreg.inference.sampling import programs
 from bayesreg.inference.sampling.methods import NUTS, Sampling
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function, Network
 from bayesreg.model.noise import ConstantNoise
-from bayesreg.model.snapshots import Snapshot
 from bayesreg.posterior import devices
 from bayesreg.posterior.diagnostics import ConvergenceWarning
 from bayesreg.posterior.fit import Fit
@@ -55,12 +56,11 @@ def fit(
 
     Parameters
     ----------
-    X : array, list or data frame, (rows, inputs) or (rows,)
+    X : array, list or data frame, (rows, inputs) or (rows,); or a dict of arrays, each with rows first
         A data frame may have categories, booleans, dates and missing values.
     y : array, list or data frame, (rows,) or (rows, outputs)
-    model : Model or NumPyro model, optional
-        A NumPyro model of your own, or a subclass of a prior or noise, needs `NUTS` or `HMC`, and gets
-        `NUTS` by default.
+    model : Model, NumPyro model or Program, optional
+        A NumPyro model of your own, or a subclass of a prior or noise, gets `NUTS` by default.
     method : Evidence, MAP, NUTS, HMC, Regularized or Committee, optional
         With neither model nor method, a `Committee` chooses for itself. With a `Model`, or with
         ``standardize=False``, the default is `Evidence`.
@@ -90,11 +90,15 @@ def fit(
     """
     run = Run(seed, time_budget, progress)
     labels, frame = labels_of(X), nw.from_native(X, eager_only=True, pass_through=True)
-    if isinstance(groups, str) and isinstance(frame, nw.DataFrame) and groups in frame.columns:
-        X, groups = frame.drop(groups).to_native(), frame[groups].to_numpy()
+    is_program = not isinstance(model, Model | None)
+    if isinstance(groups, str) and isinstance(X, Mapping) and groups in X:
+        X, groups = {name: X[name] for name in X if is_program or name != groups}, X[groups]
+    elif isinstance(groups, str) and isinstance(frame, nw.DataFrame) and groups in frame.columns:
+        X, groups = X if is_program else frame.drop(groups).to_native(), frame[groups].to_numpy()
     # A user's own function or program, or a request for raw data, gets every number as it was given.
     is_ours = model is None or (isinstance(model, Model) and model.network.standardizes)
-    data = Dataset.read(X, y, sample_weight, groups, has_cycles=is_ours)
+    learn = Encoding.learn_codes if is_program else partial(Encoding.learn, has_cycles=is_ours)
+    data = Dataset.read(X, y, sample_weight, groups, learn)
     if is_ours and standardize is not False:
         data = screened(data, labels)
     return fit_dataset(data, model, method, standardize, device, run, labels)
@@ -142,26 +146,29 @@ def _prepared(
         return committee, 25 * (inputs + 2), partial(committee.fit, data)
     if model is None or isinstance(model, Model):
         method = method or (NUTS() if model is not None and own_density(model) else Evidence())
-        problem = problem_for(model or method.default_model(inputs), method, data, standardize)
+        problem = _scaled_problem(model or method.default_model(inputs), method, data, standardize)
         return method, problem.layout.size, partial(_fit_problem, method, problem)
-    sampler = _sampler_for(model, method, standardize)
-    program = Snapshot(model)
-    target, arguments = programs.as_target(program, data)
-    return sampler, target.size, partial(sampler.fit_program, program, target, arguments, data)
+    _check_program(model, standardize)
+    method, program = method or NUTS(), ProgramProblem.of(model, data)
+    method.check_program(program)
+    # The general path factors its curvature on the host, so only a sampler gains from a GPU.
+    return method, program.size * isinstance(method, Sampling), partial(method.fit_program, program)
 
 
 def _fit_problem(method: Method, problem: Problem, run: Run) -> Fit:
     problem, notes = allowing_for_groups(problem, method.notices_replicates, run)
-    result = method.fit(problem, run)
+    result = fit_problem(method, problem, run)
     return replace(result, notes=(*result.notes, *notes))
 
 
 def problem_for(model: Model, method: Method, data: Dataset, standardize: bool | None) -> Problem:
+    """For a caller that goes on with the closed forms."""
     if (part := own_density(model)) and not isinstance(method, Sampling):
-        raise TypeError(
-            f"{type(method).__name__} has closed forms for the built-in parts only, and cannot honour your "
-            f"{part}; use method=NUTS() or HMC()"
-        )
+        raise TypeError(f"this needs the built-in parts, and cannot honour your {part}")
+    return _scaled_problem(model, method, data, standardize)
+
+
+def _scaled_problem(model: Model, method: Method, data: Dataset, standardize: bool | None) -> Problem:
     model = as_it_stands(with_outputs(model, data))
     if isinstance(network := model.network, Function):
         _check_function(network, data)
@@ -175,7 +182,10 @@ def problem_for(model: Model, method: Method, data: Dataset, standardize: bool |
         model.noise.hyperprior_for(scaling.y_scale)
     if model.prior.is_flat and not isinstance(method, Regularized):
         _check_enough_rows(problem)
-    method.check(problem)
+    if own_density(model):
+        method.check_program(ProgramProblem.of_parts(problem))
+    else:
+        method.check(problem)
     if isinstance(network, Function):
         _check_rows_are_separate(problem, network)
     return problem
@@ -220,7 +230,7 @@ def _check_enough_rows(problem: Problem) -> None:
         )
 
 
-def _sampler_for(model: Any, method: Method | None, standardize: bool | None) -> Sampling:
+def _check_program(model: Any, standardize: bool | None) -> None:
     if isinstance(model, Method | Committee):
         raise TypeError(f"model is the backend {model!r}; pass it as method=...")
     if isinstance(model, Network):
@@ -229,8 +239,3 @@ def _sampler_for(model: Any, method: Method | None, standardize: bool | None) ->
         check_instance("model", model, Model, "a Model(...) or a NumPyro model")
     if standardize:
         raise ValueError("standardize=True needs a Model; a NumPyro model of your own gets the raw data")
-    if method is not None and not isinstance(method, Sampling):
-        raise TypeError(
-            f"method must be NUTS or HMC for a NumPyro model of your own, not {type(method).__name__}"
-        )
-    return method or NUTS()

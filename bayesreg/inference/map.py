@@ -7,13 +7,16 @@ import numpy as np
 
 from bayesreg.data.tables import Array
 from bayesreg.inference import forms
-from bayesreg.inference.evidence import INTERPOLATING, Evidence, follow, mlp_tolerance
+from bayesreg.inference.evidence import Evidence, run_to_end
+from bayesreg.inference.general import backends
+from bayesreg.inference.loop import INTERPOLATING
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
+from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.results import Outcome, gaussian_fit, gaussian_posterior
 from bayesreg.inference.run import Run
-from bayesreg.inference.search import Mode, Search, Settling
+from bayesreg.inference.search import Mode, Search
 from bayesreg.model import priors
 from bayesreg.model.hyperpriors import Fixed
 from bayesreg.model.model import Model
@@ -49,8 +52,7 @@ class MAP(Optimizing):
             search = start.start_from_gaussian_fit(problem, run, 0, bar.update)
             search.allow_rounding(self.tolerance)
             first_signal, first_error = _signal(search), search.mean_squared_error
-            settling = Settling(search, run, self.tolerance, self.max_steps, mlp_tolerance(problem, True))
-            outcome = follow(search, settling, _gentle_rule, _has_overfitted)
+            outcome = run_to_end(self, search, run, _gentle_rule, _has_overfitted, counts_weights=True)
         mode, signal = outcome.mode, _signal(search)
         is_flat = signal < 0.1 * first_signal or signal * problem.count < 0.5 * np.mean(mode.level.scale**2)
         if is_flat and not isinstance(search.prior.hyperprior, Fixed):
@@ -62,6 +64,9 @@ class MAP(Optimizing):
             )
             outcome = replace(outcome, converged=False, reason=reason)
         return gaussian_fit(self, outcome, posterior=gaussian_posterior(problem, _unbiased(outcome)))
+
+    def fit_program(self, problem: ProgramProblem, run: Run) -> Fit:
+        return backends.maximum_a_posteriori(self, problem, run)
 
 
 def _gentle_rule(search: Search, mode: Mode) -> float:

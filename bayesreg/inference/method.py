@@ -13,7 +13,10 @@ from bayesreg.data.options import check_count, check_positive
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.inference import forms
+from bayesreg.inference.general import backends
+from bayesreg.inference.own_parts import own_density
 from bayesreg.inference.problem import Problem
+from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.run import Run
 from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
@@ -43,6 +46,16 @@ class Method(ABC):
     @abstractmethod
     def fit(self, problem: Problem, run: Run) -> Fit: ...
 
+    def check_program(self, problem: ProgramProblem) -> None:
+        """The same as `check`, for a NumPyro program. A method that passes it has `fit_program`."""
+        raise TypeError(
+            f"{type(self).__name__} is a published algorithm for the built-in parts, and cannot honour your "
+            f"{own_density(problem.model) if problem.stock else 'NumPyro model'}; use another backend"
+        )
+
+    def fit_program(self, problem: ProgramProblem, run: Run) -> Fit:
+        raise NotImplementedError
+
 
 @dataclass(frozen=True, kw_only=True)
 class Optimizing(Method):
@@ -56,7 +69,8 @@ class Optimizing(Method):
         Stop once the log posterior gains less than this for each observation, three rounds running.
         By default linear models and functions run to rounding error; for an MLP see each backend.
     init : Fit or weights, optional
-        Where to start: an earlier fit of the same network, or its `weights` or `layers`.
+        Where to start: an earlier fit of the same network, or its `weights` or `layers`. For a NumPyro model,
+        an earlier fit or a dict of values for some of its sites.
     """
 
     max_steps: int = 2000
@@ -76,6 +90,9 @@ class Optimizing(Method):
 
     def check(self, problem: Problem) -> None:
         self._given_weights(problem)
+
+    def check_program(self, problem: ProgramProblem) -> None:
+        backends.check(problem, self.init)
 
     def starting_weights(self, problem: Problem, rng: np.random.Generator, restart: int = 0) -> Array:
         given = self._given_weights(problem)

@@ -20,7 +20,7 @@ from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt,
 
 _START_DF = 4.0
 # Fewer observations than this, left over by a model that can pass through them all, do not show the noise.
-_FEW_LEFT = 8.0
+FEW_LEFT = 8.0
 _LEAST_DF = 0.7  # at which 90% intervals hold for a plain cost that interpolates; fewer only widen them
 
 
@@ -89,7 +89,7 @@ class NoiseEstimator:
         1/beta it would slide there. Jeffreys' prior for beta falls off on that plateau; its slope is worth
         two observations there, and nothing where many are left.
         """
-        return self.can_interpolate * 2 * np.maximum(1 - left / _FEW_LEFT, 0)
+        return self.can_interpolate * 2 * np.maximum(1 - left / FEW_LEFT, 0)
 
     def degrees_of_freedom(self, level: NoiseLevel, left: float) -> float | None:
         """Of the level's posterior, if so many observations of each output are left. None if it is known."""
@@ -112,13 +112,13 @@ class NoiseEstimator:
 
     def is_short(self, left: float) -> bool:
         """Whether a fit that leaves so many observations of each output is close to interpolating."""
-        return self.can_interpolate and left < _FEW_LEFT
+        return self.can_interpolate and left < FEW_LEFT
 
     def log_prior(self, level: NoiseLevel, left: float) -> float:
         """The log hyperprior at `level`, up to a constant."""
         total = float(self.hyperprior.log_density(level.precision).sum())
         if self.is_short(left):  # the density whose slope is `_reserve`
-            share = max(left, 1e-9) / _FEW_LEFT
+            share = max(left, 1e-9) / FEW_LEFT
             total += len(level.scale) * (np.log(share) + 1 - share)
         if self.noise.learns_df and level.df is not None:
             total += float(EXCESS_DF_PRIOR.log_density(level.df - MIN_DF).sum())

@@ -18,7 +18,7 @@ _STOCK_DENSITIES = (
 
 
 def own_density(model: Model) -> str | None:
-    """The name of the first part whose density the user wrote. Only plain sampling can honour it."""
+    """The name of the first part whose density the user wrote. No closed form applies then."""
     parts: list[Any] = [model, model.prior, model.prior.hyperprior, model.noise]
     parts.append(getattr(model.noise, "hyperprior", None))
     if isinstance(model.noise, noise.Heteroscedastic):

@@ -13,12 +13,15 @@ from bayesreg.data.tables import Array
 from bayesreg.inference.cost import Cost, Smoothing
 from bayesreg.inference.descent import MLP_TOLERANCE, Descent
 from bayesreg.inference.early_stopping import EarlyStopping, equivalent_strength
+from bayesreg.inference.general import backends
+from bayesreg.inference.loop import Settling
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
+from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.results import Outcome, gaussian_fit
 from bayesreg.inference.run import Run
-from bayesreg.inference.search import Mode, Search, Settling
+from bayesreg.inference.search import Mode, Search, tolerance_for
 from bayesreg.model import noise
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function
@@ -127,6 +130,21 @@ class Regularized(Optimizing):
                 descent = min(descent, again, key=lambda done: cost.total(done.weights))
             return self.result(descent)
 
+    def check_program(self, problem: ProgramProblem) -> None:
+        super().check_program(problem)
+        penalties = self.jitter or self.slope_penalty or self.curvature_penalty
+        if self.optimizer or self.early_stopping or penalties or isinstance(self.strength, Mapping):
+            raise ValueError(
+                "with a NumPyro model or a part of your own, Regularized takes one strength, and no "
+                "optimizer, jitter, derivative penalty or early stopping"
+            )
+
+    def fit_program(self, problem: ProgramProblem, run: Run) -> Fit:
+        strength = self.strength
+        if strength is None and problem.stock is not None:
+            strength = 0.0 if problem.model.prior.is_flat else _USUAL_STRENGTH
+        return backends.regularized(self, problem, run, strength)
+
     def _fit_and_stop(
         self, problem: Problem, stopping: EarlyStopping, run: Run, on_step: Callable[[], Any]
     ) -> Fit:
@@ -164,7 +182,8 @@ class Regularized(Optimizing):
             problem, self.starting_weights(problem, rng), rng, flat_intercept=True, on_step=on_step
         )
         _set_noise(search, strengths, search.level)
-        settling, progress = Settling(search, run, self.tolerance, self.max_steps, MLP_TOLERANCE), np.inf
+        tolerance = tolerance_for(problem, self.tolerance, MLP_TOLERANCE)
+        settling, progress = Settling(search, run, tolerance, self.max_steps), np.inf
         search.record()
         while not settling.is_over(progress):
             progress = search.descend(2) + _estimate_noise(search, strengths)

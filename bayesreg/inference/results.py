@@ -11,7 +11,7 @@ from bayesreg.data.tables import Array
 from bayesreg.inference.jackknife import for_a_new_group, log_evidence_of_groups
 from bayesreg.inference.noise_levels import NoiseLevel, NoiseNetworkEstimator
 from bayesreg.inference.problem import Problem
-from bayesreg.inference.search import Mode, Search
+from bayesreg.inference.search import Mode, Search, observations_left
 from bayesreg.inference.weight_prior import Approximation
 from bayesreg.model.symmetry import log_symmetry
 from bayesreg.posterior.fit import Fit
@@ -78,11 +78,6 @@ def gaussian_posterior(problem: Problem, mode: Mode) -> GaussianPosterior:
     if problem.data.discount is None or problem.columns is not None:
         return posterior
     return for_a_new_group(problem, mode, posterior)
-
-
-def observations_left(problem: Problem, mode: Mode) -> float:
-    """N - gamma, for each output."""
-    return (problem.count - mode.approximation.effective) / len(problem.y)
 
 
 def _noise_field(problem: Problem, level: NoiseLevel) -> NoiseField | None:

@@ -5,20 +5,19 @@ The three optimising backends differ only in how they set the hyperparameters be
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from bayesreg.data.tables import Array
 from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
-from bayesreg.inference.run import Run
 from bayesreg.inference.weight_prior import Approximation, WeightPrior
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP, Function
 from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt, Point
 
-_CALM_ROUNDS, _VERY_WIDE = 3, 4000
+_VERY_WIDE = 4000
 _WORTH_ROUNDING, _MOST_CONDITION = 8e6, 2e5
 
 
@@ -111,6 +110,20 @@ class Search:
         return again.mode()
 
     @property
+    def count(self) -> float:
+        return self.problem.count
+
+    def score(self, mode: Mode) -> float:
+        of_noise = self.problem.noise.log_prior(mode.level, observations_left(self.problem, mode))
+        return mode.log_evidence + of_noise + float(self.prior.hyperprior.log_density(mode.precision).sum())
+
+    def noise_share(self, mode: Mode) -> float:
+        return float(np.mean(mode.level.precision**-1 / self.problem.y_variance))
+
+    def is_short(self, mode: Mode) -> bool:
+        return self.problem.noise.is_short(observations_left(self.problem, mode))
+
+    @property
     def residual(self) -> Array:
         return self.problem.y - self.point.values
 
@@ -178,35 +191,33 @@ class Search:
         self.history.append(row)
 
 
-class Stepping(Protocol):
-    problem: Problem
-    steps: int
+class CycleBreaker:
+    """The count of non-zero weights jumps, so its update can circle a fixed point that does not exist."""
+
+    def __init__(self) -> None:
+        self._last: Array | None = None
+        self._directions: Any = 0
+        self._reversals: Any = 0
+
+    def is_cycling(self, search: Search) -> bool:
+        if not search.prior.prior.is_sparse:
+            return False
+        counts = search.prior.counts(search.point.weights)
+        if self._last is not None:
+            direction = np.sign(counts - self._last)
+            self._reversals = self._reversals + (direction * self._directions < 0)
+            self._directions = np.where(direction != 0, direction, self._directions)
+        self._last = counts
+        return bool(np.max(self._reversals) >= 20)
 
 
-class Settling:
-    """Decides when rounds of steps and updates have stopped making progress."""
+def observations_left(problem: Problem, mode: Mode) -> float:
+    """N - gamma, for each output."""
+    return (problem.count - mode.approximation.effective) / len(problem.y)
 
-    def __init__(
-        self, search: Stepping, run: Run, tolerance: float | None, max_steps: int, for_mlp: float
-    ) -> None:
-        network = search.problem.model.network
-        default = for_mlp if isinstance(network, MLP) else 1e-16 if isinstance(network, Function) else 1e-22
-        self._threshold = (default if tolerance is None else tolerance) * search.problem.count
-        self._search, self._run, self._last_step = search, run, search.steps + max_steps
-        self._max_steps, self._previous, self._calm = max_steps, np.inf, 0
-        self.converged, self.reason = False, ""
 
-    def is_over(self, progress: float) -> bool:
-        """`progress` is the last round's, in nats."""
-        # Progress that is tiny and no longer shrinking is rounding error, or a kink in the cost.
-        is_rounding = self._previous <= progress < 1e-10 * self._search.problem.count
-        self._calm = self._calm + 1 if progress <= self._threshold or is_rounding else 0
-        self._previous = progress
-        at_limit = self._search.steps >= self._last_step
-        if self._calm >= _CALM_ROUNDS or (at_limit and progress < 1e-8 * self._search.problem.count):
-            self.converged, self.reason = True, f"settled after {self._search.steps} steps"
-        elif at_limit:
-            self.reason = f"still changing after max_steps={self._max_steps}; raise it"
-        elif self._run.is_out_of_time():
-            self.reason = f"the time budget ended after {self._search.steps} steps"
-        return bool(self.reason)
+def tolerance_for(problem: Problem, given: float | None, for_mlp: float) -> float:
+    """By default linear models and functions run to rounding error."""
+    network = problem.model.network
+    default = for_mlp if isinstance(network, MLP) else 1e-16 if isinstance(network, Function) else 1e-22
+    return default if given is None else given

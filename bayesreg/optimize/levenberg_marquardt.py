@@ -47,14 +47,24 @@ class LevenbergMarquardt:
     With `per_weight`, each weight is damped in proportion to the greatest curvature that it has had, which
     suits parameters in different units and keeps one from running off along a plateau; or, given their
     `typical` sizes, in proportion to its relative change. Otherwise all are damped alike, which keeps idle
-    hidden units from leaping.
+    hidden units from leaping; given a mask `alike`, only those that it marks are.
     """
 
-    def __init__(self, damping: float = 1e-2, per_weight: bool = False, typical: Array | None = None) -> None:
+    def __init__(
+        self,
+        damping: float = 1e-2,
+        per_weight: bool = False,
+        typical: Array | None = None,
+        alike: Array | None = None,
+    ) -> None:
+        self._alike = alike
         self.damping, self.per_weight, self.typical = max(damping, _LEAST_DAMPING), per_weight, typical
         self._greatest: Array | float = 0.0
 
     def _sizes(self, curvature: Array) -> Array:
+        if self._alike is not None and self._alike.any():
+            sizes = np.where(self._alike, np.abs(curvature[self._alike]).mean(), np.abs(curvature))
+            return np.where(sizes > 0, sizes, 1.0)
         total = float(curvature.sum())
         if not (total and self.per_weight):
             return np.full(len(curvature), total / len(curvature) or 1.0)

@@ -16,7 +16,7 @@ _LONGEST_LABEL, _LABEL_POINTS, _ALL_LABELS_POINTS = 16, 8.3, 55  # the last for 
 def positions(column: Column, inputs: Array) -> Array:
     """Each row's number of its level, or its value; NaN if that is missing."""
     if column.levels:
-        return inputs[:, 0] if len(column.levels) == 2 else inputs.argmax(axis=1).astype(float)
+        return inputs[:, 0] if inputs.shape[1] == 1 else inputs.argmax(axis=1).astype(float)
     return inputs[:, 0] if column.fill is None else np.where(inputs[:, 1], np.nan, inputs[:, 0])
 
 

@@ -67,7 +67,7 @@ def weights(fit: Fit) -> "Figure":
     """
     layers = fit.layers
     if layers is None or fit.layout is None:
-        raise ValueError("a NumPyro model of your own has no network to draw")
+        raise ValueError("a fit of your own NumPyro model or density has no network to draw")
     if isinstance(fit.layout.network, Function):
         return _parameter_bars(layers)
     chain = [block.name for block in fit.layout.blocks if len(block.shape) == 2 and block.name != "bypass"]

@@ -47,7 +47,7 @@ class Draws:
         return result.reshape(*self.shape, *result.shape[1:])
 
     def function(self, X: Array) -> Array:
-        return self.evaluate(X, lambda part, rows: part.mean)
+        return self.evaluate(X, lambda part, rows: part.function)
 
     def log_likelihood(self, X: Array, y: Array, row_weights: Array) -> Array:
         """(chain, draw, rows): each row's outputs together, counted as often as its weight."""
@@ -64,11 +64,18 @@ class Predictor(ABC):
     def components(self, X: Array) -> Sequence[Components]:
         """The predictive mixture at rows given in the user's units."""
 
+    def sample(self, X: Array, count: int, rng: np.random.Generator) -> Array:
+        """Joint draws of y, as (count, rows, outputs)."""
+        raise TypeError("this prediction has a distribution for each row, but no joint draws")
+
 
 class Posterior(Predictor):
     @abstractmethod
     def draws(self, shape: tuple[int, int], rng: np.random.Generator) -> Draws:
         """Fresh draws in this (chain, draw) shape; a sampled posterior gives those it has."""
+
+    def sample(self, X: Array, count: int, rng: np.random.Generator) -> Array:
+        return self.draws((1, count), rng).evaluate(X, lambda part, rows: part.simulate(rng))[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,3 +94,9 @@ class OverUnknowns(Predictor):
             return self.predictor.components(X)
         versions = map(self.predictor.components, self.data.completions(X))
         return [part.weighted(1 / DONORS) for parts in versions for part in parts]
+
+    def sample(self, X: Array, count: int, rng: np.random.Generator) -> Array:
+        versions = zip(
+            self.data.completions(X), rng.multinomial(count, np.full(DONORS, 1 / DONORS)), strict=True
+        )
+        return rng.permutation(np.concatenate([self.predictor.sample(X, n, rng) for X, n in versions if n]))

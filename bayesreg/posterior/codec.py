@@ -20,6 +20,7 @@ from bayesreg.data.tables import Array
 from bayesreg.model.families import FAMILIES, Family
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function
+from bayesreg.model.program import Program
 from bayesreg.model.snapshots import Snapshot
 
 # By module, which is imported only if a file needs it. A name in a file does not say where its class lives.
@@ -28,6 +29,7 @@ _CLASSES = {
     "data.calendar": "Calendar",
     "data.dataset": "Dataset",
     "data.encoding": "Column Encoding",
+    "data.fields": "Field Fields",
     "data.lags": "Lagged Lags",
     "data.scaling": "Scaling Warp",
     "data.series": "Channels Recording",
@@ -38,12 +40,14 @@ _CLASSES = {
     "model.networks": "Linear MLP Standardizing",
     "model.noise": "noise.Gaussian noise.Laplace Heteroscedastic StudentT",
     "model.priors": "Flat priors.Gaussian priors.Laplace",
+    "model.program": "Program",
     "optimize.optimizers": "BFGS ConjugateGradient GaussNewton LBFGS LevenbergMarquardt Newton "
     "SteepestDescent StochasticGradient",
     "posterior.diagnostics": "Diagnostics",
     "posterior.fit": "Fit",
     "posterior.gaussian": "GaussianPosterior LinearizedNetwork Mixture NoiseField",
-    "posterior.sampled": "NetworkDraws ProgramDraws",
+    "posterior.sampled": "NetworkDraws",
+    "posterior.programs": "ProgramDraws",
     "inference.committee.method": "Committee",
     "inference.early_stopping": "EarlyStopping",
     "inference.evidence": "Evidence",
@@ -183,6 +187,7 @@ class Reader:
 
     def __init__(self, objects: list[Any], arrays: Mapping[str, Array], supplied: Any) -> None:
         self._arrays, self._built = arrays, list[Any]()
+        supplied = supplied.model if isinstance(supplied, Program) else supplied
         self._supplied: Any = supplied.network if isinstance(supplied, Model) else supplied
         for entry in objects:  # each comes after those that it holds
             module, name = _PLACES[entry["class"]]

@@ -23,6 +23,12 @@ class Components(ABC):
     mean: Array
     function_variance: Array | None
     level_df: float | None = None
+    is_discrete: bool = False
+
+    @property
+    def function(self) -> Array:
+        """The regression function, where `mean` is that of y."""
+        return self.mean
 
     def weighted(self, share: float) -> Self:
         other = copy.copy(self)

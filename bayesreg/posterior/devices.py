@@ -98,6 +98,10 @@ class OnDevice(Posterior):
         with computing_on(self.names):
             return self.posterior.components(X)
 
+    def sample(self, X: Array, count: int, rng: np.random.Generator) -> Array:
+        with computing_on(self.names):
+            return self.posterior.sample(X, count, rng)
+
     def draws(self, shape: tuple[int, int], rng: np.random.Generator) -> Draws:
         draws = self.posterior.draws(shape, rng)
         return replace(draws, components=computing_on(self.names)(draws.components))

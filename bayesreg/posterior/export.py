@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -47,17 +47,20 @@ def check_size(draws: int, values: int) -> None:
 def to_datatree(
     draws: Draws,
     data: Dataset,
+    rows: Array,
     groups: Sequence[str] | None,
     sample_stats: Mapping[str, Array] | None,
     rng: np.random.Generator,
 ) -> "DataTree":
-    """`groups` names the weight groups of one of our models, and is None for a user's program."""
+    """`rows` numbers the data. `groups` names the weight groups of a `Model`, and is None for a program."""
     from arviz_base import from_dict
 
     like_y = ["row"] if data.targets.is_vector else ["row", "output"]
     simulated = draws.evaluate(data.X, lambda part, rows: part.simulate(rng))
+    # A DataTree reads a slash as a path.
+    variables = {name.replace("/", "."): values for name, values in draws.variables.items()}
     contents = {
-        "posterior": {**draws.variables, "f": data.shaped_like_y(draws.function(data.X))},
+        "posterior": {**variables, "f": data.shaped_like_y(draws.function(data.X))},
         "posterior_predictive": {"y": data.shaped_like_y(simulated)},
         "observed_data": {"y": data.shaped_like_y(data.y)},
         "constant_data": {"X": data.X, "sample_weight": data.counts}
@@ -65,12 +68,12 @@ def to_datatree(
         **({"sample_stats": dict(sample_stats)} if sample_stats else {}),
     }
     dims = {"f": like_y, "y": like_y, "X": ["row", "input"], "sample_weight": ["row"], "row_group": ["row"]}
-    coords = {"input": list(data.input_names), "output": list(data.output_names)}
+    coords: dict[str, Any] = {"row": rows, "input": list(data.input_names), "output": list(data.output_names)}
     if groups is not None:
         dims |= _SITE_DIMENSIONS
         coords["group"] = list(groups)
     tree = from_dict(contents, dims=dims, coords=coords)
     # A row is left out whole, so the log-likelihood has no output dimension even where y has.
     pointwise = {"log_likelihood": {"y": draws.log_likelihood(data.X, data.y, data.counts)}}
-    tree["log_likelihood"] = from_dict(pointwise, dims={"y": ["row"]})["log_likelihood"]
+    tree["log_likelihood"] = from_dict(pointwise, dims={"y": ["row"]}, coords={"row": rows})["log_likelihood"]
     return tree

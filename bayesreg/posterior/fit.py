@@ -54,7 +54,8 @@ class Fit:
     effective_parameters : float or None
         Gamma, the number of weights that the data determine; also `effective_parameters_by_group`.
     weights : ndarray, or a pytree like `init` for a `Function`
-        All weights as one vector, intercepts last; `layers` has them as named arrays.
+        All weights as one vector, intercepts last; `layers` has them as named arrays. For a NumPyro model
+        under an optimising backend, a dict of every latent site at the optimum.
     weight_precision, strength : mapping from group name to float
         Alpha, and the xi of the regularised cost with the same minimum.
     noise_precision : float, or ndarray for a two-dimensional y
@@ -120,7 +121,8 @@ class Fit:
     @property
     def weights(self) -> Any:
         if self.layout is None or self.weight_vector is None:
-            return None
+            mode = getattr(self.posterior, "mode", None)
+            return mode and {name: np.array(mode[name]) for name in self.posterior.latent}  # type: ignore[attr-defined]
         network, vector = self.layout.network, self.weight_vector.copy()
         return network.pytree(self.layout.unpack(vector)) if isinstance(network, Function) else vector
 
@@ -162,7 +164,8 @@ class Fit:
             check_size(self.posterior.size, data.y.size)
         else:
             check_size(_GAUSSIAN_CHAINS * draws, max(data.y.size, self.layout.size if self.layout else 0))
-        return to_datatree(self.draws(draws, seed), data, groups, self.sample_stats, rng)
+        numbers = np.arange(len(self.data.X))[rows]
+        return to_datatree(self.draws(draws, seed), data, numbers, groups, self.sample_stats, rng)
 
     def save(self, path: Any) -> None:
         """Write the whole fit, with its training rows, to one file that `bayesreg.load` reads."""
@@ -185,16 +188,16 @@ class Fit:
         return writing.write(self, path, exact)
 
     def parameters(self, probability: float = 0.9) -> pd.DataFrame:
-        """A `Function`'s parameters by name: `mean`, `std`, and the interval from `lower` to `upper`.
+        """A `Function`'s parameters, or a NumPyro model's sites: `mean`, `std`, `lower` and `upper`.
 
-        These allow for the noise level being estimated. `standard_error`, from the optimising backends, does
-        not: it is what least-squares programs report.
+        These allow for the noise level being estimated. A `Function`'s `standard_error` does not: it is what
+        least-squares programs report. For a NumPyro model the optimising backends add the `mode`.
         """
         check_probability("probability", probability)
         return parameters.table(self, probability)
 
     def parameter_correlations(self) -> pd.DataFrame:
-        """The posterior correlations between a `Function`'s parameters."""
+        """The posterior correlations between the `parameters`."""
         return parameters.correlations(self)
 
     def relevance(self) -> pd.DataFrame:

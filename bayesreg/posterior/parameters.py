@@ -1,4 +1,4 @@
-"""The parameters of a `Function`, by name, with their uncertainty."""
+"""The parameters of a `Function` or a NumPyro model, by name, with their uncertainty."""
 
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from bayesreg.data.tables import Array
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import Function
 from bayesreg.posterior.gaussian import GaussianPosterior
+from bayesreg.posterior.programs import ProgramDraws
 from bayesreg.posterior.unknown_level import variance_factor
 
 if TYPE_CHECKING:
@@ -17,7 +18,14 @@ if TYPE_CHECKING:
 
 
 def table(fit: "Fit", probability: float) -> pd.DataFrame:
-    layout, tail = _layout(fit), (1 + probability) / 2
+    tail = (1 + probability) / 2
+    if is_of_program(fit):
+        draws = _site_draws(fit)
+        found = draws.quantile([1 - tail, tail]).T.set_axis(["lower", "upper"], axis=1)
+        found = pd.concat([draws.mean().rename("mean"), draws.std(ddof=0).rename("std"), found], axis=1)
+        mode = getattr(fit.posterior, "mode", None)
+        return found.assign(mode=np.hstack([np.ravel(v) for v in mode.values()])) if mode else found
+    layout = _layout(fit)
     if isinstance(fit.posterior, GaussianPosterior):
         mean, df = fit.posterior.network.weights, fit.posterior.level_df
         error = np.linalg.norm(fit.posterior.network.root, axis=0) * np.mean(fit.posterior.calibration)
@@ -32,6 +40,10 @@ def table(fit: "Fit", probability: float) -> pd.DataFrame:
 
 
 def correlations(fit: "Fit") -> pd.DataFrame:
+    if is_of_program(fit):
+        draws = _site_draws(fit)
+        with np.errstate(invalid="ignore", divide="ignore"):  # a site that is held has none
+            return pd.DataFrame(np.atleast_2d(np.corrcoef(draws.T)), draws.columns, draws.columns)
     layout = _layout(fit)
     if isinstance(fit.posterior, GaussianPosterior):
         spread = fit.posterior.network.root
@@ -43,9 +55,28 @@ def correlations(fit: "Fit") -> pd.DataFrame:
     return pd.DataFrame(unit.T @ unit, _names(layout), _names(layout)).iloc[order, order]
 
 
+def is_of_program(fit: "Fit") -> bool:
+    """Whether its sites are in the user's own units."""
+    posterior = fit.posterior
+    return isinstance(posterior, ProgramDraws) and fit.layout is None and not fit.scaling.x_mean.any()
+
+
+def _site_draws(fit: "Fit") -> pd.DataFrame:
+    sites = fit.posterior.pooled  # type: ignore[attr-defined]
+    names = [name for site, values in sites.items() for name in _elements(site, values.shape[1:])]
+    draws = np.hstack([values.reshape(len(values), -1) for values in sites.values()])
+    return pd.DataFrame(draws.astype(float), columns=pd.Index(names, name="parameter"))
+
+
+def _elements(name: str, shape: tuple[int, ...]) -> list[str]:
+    return [name + (f"[{', '.join(map(str, at))}]" if at else "") for at in np.ndindex(shape)]
+
+
 def _layout(fit: "Fit") -> Layout:
     if fit.layout is None or not isinstance(fit.layout.network, Function):
-        raise ValueError("named parameters need a Model with a Function; for other fits see to_arviz")
+        raise ValueError(
+            "named parameters need a NumPyro model, or a Model with a Function; for other fits see to_arviz"
+        )
     return fit.layout
 
 
@@ -62,9 +93,5 @@ def _given_order(layout: Layout) -> Array:
 
 
 def _names(layout: Layout) -> pd.Index:
-    names = [
-        block.name + (f"[{', '.join(map(str, at))}]" if at else "")
-        for block in layout.blocks
-        for at in np.ndindex(block.shape)
-    ]
+    names = [name for block in layout.blocks for name in _elements(block.name, block.shape)]
     return pd.Index(names, name="parameter")

@@ -10,7 +10,7 @@ from scipy.optimize import elementwise
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.labels import check_same_order, labels_of
-from bayesreg.data.options import check_probability
+from bayesreg.data.options import check_count, check_probability
 from bayesreg.data.tables import Array
 from bayesreg.model.families import NORMAL
 from bayesreg.posterior.base import LEAST_ROWS, Predictor, row_blocks
@@ -18,6 +18,8 @@ from bayesreg.posterior.components import Components, NoisyComponents
 from bayesreg.posterior.unknown_level import variance_factor
 
 _SMALL_BLOCK = 2**16
+# The score's integral takes so many nodes on each side of y, and leaves out so much of each tail.
+_CRPS_NODES, _CRPS_TAIL = 24, 1e-3
 
 
 class Prediction:
@@ -26,6 +28,7 @@ class Prediction:
     Attributes
     ----------
     mean : ndarray
+        The mean of y.
     std : ndarray
         The deviation of a new observation: the root of ``function_std**2 + noise_std**2``.
     function_std : ndarray
@@ -92,6 +95,23 @@ class Prediction:
         check_probability("probability", probability)
         return self.quantile((1 - probability) / 2), self.quantile((1 + probability) / 2)
 
+    @cached_property
+    def median(self) -> Array:
+        return self.quantile(0.5)
+
+    def sample(self, n: int = 1, seed: int = 0) -> Array:
+        """Draws of y, as (n, rows[, outputs]). Each is joint over the rows, so it serves for their total."""
+        check_count("n", n)
+        return self._data.shaped_like_y(self._posterior.sample(self._X, n, np.random.default_rng(seed)))
+
+    def crps(self, y: Any) -> Array:
+        """The continuous ranked probability score of each value of `y`, in y's units. Lower is better."""
+        targets, pieces = self._targets(y), []
+        for parts, at, rows in self._each_piece():
+            mean, *variances = self._moments[..., rows]
+            pieces.append(_crps(parts, at, targets[:, rows], mean, np.sqrt(sum(variances))))
+        return self._shaped(np.concatenate(pieces, axis=-1))
+
     def _targets(self, y: Any) -> Array:
         check_same_order(X=self._labels, y=labels_of(y))
         return self._data.new_targets(y, len(self._X)).T
@@ -137,6 +157,34 @@ def _moments(parts: Sequence[Components]) -> Array:
     return np.stack([mean, function, noise])
 
 
+def _crps(parts: Sequence[Components], at: Array, y: Array, mean: Array, std: Array) -> Array:
+    low, high = (_quantile(parts, at, tail, mean, std) for tail in (_CRPS_TAIL, 1 - _CRPS_TAIL))
+    inner = np.clip(y, low, high)
+    total = np.abs(y - inner)
+    if parts[0].is_discrete and (widest := int(np.max(high - low))) <= 4 * _CRPS_NODES:
+        for x in (low + step for step in range(widest)):
+            total += (x < high) * (mixture_cdf(parts, x, at) - (x >= inner)) ** 2
+        return total
+    for node, weight in zip(*np.polynomial.legendre.leggauss(_CRPS_NODES), strict=True):
+        for end, step in ((low, 0), (high, 1)):
+            cdf = mixture_cdf(parts, inner + (end - inner) * (node + 1) / 2, at)
+            total += weight * np.abs(end - inner) / 2 * (cdf - step) ** 2
+    return total
+
+
+def _whole_quantile(
+    parts: Sequence[Components], at: Array, probability: float, mean: Array, std: Array
+) -> Array:
+    """The least whole number whose cdf reaches the probability, by bisection within Cantelli's bounds."""
+    odds = np.sqrt(probability / (1 - probability))
+    below, above = np.floor(mean - std / odds) - 1, np.ceil(mean + std * odds)
+    while (is_open := above - below > np.maximum(1, 1e-12 * np.abs(above))).any():
+        middle = np.floor((below + above) / 2)
+        reaches = mixture_cdf(parts, middle, at) >= probability
+        below, above = np.where(is_open & ~reaches, middle, below), np.where(is_open & reaches, middle, above)
+    return above + 0.0  # not minus zero
+
+
 def _quantile(parts: Sequence[Components], at: Array, probability: float, mean: Array, std: Array) -> Array:
     normal = float(special.ndtri(probability))
     only = parts[0]
@@ -146,6 +194,8 @@ def _quantile(parts: Sequence[Components], at: Array, probability: float, mean: 
         return (
             mean + special.stdtrit(only.level_df, probability) * std / variance_factor(only.level_df) ** 0.5
         )
+    if only.is_discrete and np.isfinite(std).all():
+        return _whole_quantile(parts, at, probability, mean, std)
     unit = np.where(np.isfinite(std), std, 1.0)
 
     def excess(z: Array, output: Array, row: Array) -> Array:

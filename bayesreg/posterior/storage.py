@@ -10,6 +10,7 @@ import numpy as np
 from bayesreg.data.atomic import Kind, replacing
 from bayesreg.data.tables import Array, encoded
 from bayesreg.posterior.codec import NeedsUserCode, Reader, Writer
+from bayesreg.posterior.programs import ProgramDraws
 
 FORMAT = 2
 _HEADER = "bayesreg.json"
@@ -28,10 +29,13 @@ def save(fit: Any, path: Any) -> None:
                 np.save(member, values, allow_pickle=False)
 
 
-def _probe(fit: Any) -> Array:
+def _probe(fit: Any, version: int = FORMAT) -> Array:
     """A few predictions, by which to tell whether a function is the one that was fitted."""
     regression = getattr(fit, "regression", fit)
-    found = regression.predict(encoded(regression.data.X[:: -(-len(regression.data.X) // 16)]))
+    rows = encoded(regression.data.X[:: -(-len(regression.data.X) // 16)])
+    if version == 1 and isinstance(regression.posterior, ProgramDraws):  # it holds the mean of f, not of y
+        return regression.function_draws(rows).mean(axis=(0, 1))[None]
+    found = regression.predict(rows)
     return np.array([found.mean, found.std])
 
 
@@ -75,7 +79,11 @@ def load(path: Any, function: Any = None) -> Any:
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: {error!r}") from error
     if probe is not None and not np.allclose(
-        _probe(fit), probe, rtol=1e-6, atol=1e-9 * np.nanmax(np.abs(probe[0])), equal_nan=True
+        (found := _probe(fit, version or FORMAT)),
+        probe[: len(found)],
+        rtol=1e-6,
+        atol=1e-9 * np.nanmax(np.abs(probe[0])),
+        equal_nan=True,
     ):
         raise ValueError(f"function is not the one that {path} was fitted with: it predicts differently")
     return fit

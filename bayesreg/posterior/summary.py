@@ -8,11 +8,14 @@ import pandas as pd
 from bayesreg.data.tables import encoded
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP, Function
+from bayesreg.model.program import Program
+from bayesreg.posterior.parameters import is_of_program
 
 if TYPE_CHECKING:
     from bayesreg.posterior.fit import Fit
 
 _CROWDED, _ROWS_A_WEIGHT = 0.85, 10
+_MOST_SHOWN_OF_A_SITE = 9
 
 
 class Summary(str):
@@ -25,6 +28,7 @@ class Summary(str):
 def describe(model: object) -> str:
     if isinstance(model, Model):
         return model.describe()
+    model = model.model if isinstance(model, Program) else model
     return f"NumPyro model {getattr(model, '__name__', type(model).__name__)}"
 
 
@@ -47,7 +51,9 @@ def summarize(fit: "Fit") -> Summary:
         )
     if fit.log_evidence is not None:
         facts["log evidence"] = f"{fit.log_evidence:.2f}"
-    if fit.effective_parameters is not None and fit.layout is not None:
+    if fit.effective_parameters is not None and fit.layout is None:
+        facts["effective parameters"] = f"{fit.effective_parameters:.1f}"
+    elif fit.effective_parameters is not None:
         among = "on average" if fit.is_committee else f"of {_weight_count(fit)} weights"
         facts["effective parameters"] = f"{fit.effective_parameters:.1f} {among}"
     sections = ["\n".join(f"{name:<21} {text}" for name, text in facts.items())]
@@ -57,6 +63,8 @@ def summarize(fit: "Fit") -> Summary:
         sections.append(
             _text(fit.parameters().dropna(axis=1).rename(columns={"lower": "5%", "upper": "95%"}))
         )
+    if is_of_program(fit):
+        sections.append(_small_sites(fit))
     if fit.weight_precision is not None and any(fit.weight_precision.values()) and not fit.is_committee:
         groups = {
             "alpha": fit.weight_precision,
@@ -75,6 +83,16 @@ def summarize(fit: "Fit") -> Summary:
                 *_size_advice(fit),
             ]
         )
+    )
+
+
+def _small_sites(fit: "Fit") -> str:
+    table = fit.parameters().rename(columns={"lower": "5%", "upper": "95%"})
+    sites = pd.Series([name.partition("[")[0] for name in table.index], table.index)
+    is_shown = sites.map(sites.value_counts()) <= _MOST_SHOWN_OF_A_SITE
+    others = ", ".join(sites[~is_shown].unique())
+    return "\n".join(
+        [_text(table[is_shown])] * int(is_shown.any()) + [f"parameters() also has {others}."] * bool(others)
     )
 
 

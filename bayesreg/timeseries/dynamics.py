@@ -1,6 +1,6 @@
 """One step of a fitted model as a JAX function, with one draw of the weights for each path."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,8 +15,11 @@ from bayesreg.model.layout import Layout
 from bayesreg.model.noise import Heteroscedastic
 from bayesreg.posterior.base import Posterior
 from bayesreg.posterior.gaussian import GaussianPosterior, LinearizedNetwork, Mixture
-from bayesreg.posterior.sampled import NetworkDraws, ProgramDraws, SampledPosterior, run_program
+from bayesreg.posterior.programs import ProgramDraws
+from bayesreg.posterior.sampled import NetworkDraws, SampledPosterior
 from bayesreg.posterior.unknown_level import random_factors
+from bayesreg.program import running
+from bayesreg.program.bound import BoundProgram
 
 jax.tree_util.register_dataclass(Scaling)
 
@@ -61,16 +64,19 @@ class _NetworkStep(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class _ProgramStep:
-    program: Callable[..., Any] = field(metadata={"static": True})
-    sites: dict[str, Any]
+    bound: BoundProgram = field(metadata={"static": True})
+    state: running.State
+    any_y: jax.Array
     scaling: Scaling | None
 
     def __call__(self, X: jax.Array, shock: jax.Array | None) -> tuple[jax.Array, Any, jax.Array]:
         # The program draws its own noise, so the shock only seeds it.
-        seed = 0 if shock is None else jax.lax.bitcast_convert_type(shock[0, 0], jnp.int64)
+        key = jax.random.key(0 if shock is None else jax.lax.bitcast_convert_type(shock[0, 0], jnp.int64))
         inputs = X if self.scaling is None else self.scaling.inputs(X, jnp)
-        f, observation, y = run_program(self.program, self.sites, jax.random.key(seed), inputs)
-        scale = jnp.broadcast_to(jnp.sqrt(observation.variance), f.shape)
+        outcome = running.run(self.bound, self.state, inputs, jnp.tile(self.any_y, (len(X), 1)), key)
+        f, y = outcome.mean(outcome.function.shape), outcome.simulated(jax.random.fold_in(key, 1))
+        f = jnp.where(jnp.isnan(f), outcome.function, f)
+        scale = jnp.broadcast_to(jnp.sqrt(outcome.distribution.variance), f.shape)
         f, scale, y = (part.reshape(len(X), -1).T.astype(float) for part in (f, scale, y))
         if self.scaling is not None:
             unit, centre = self.scaling.y_scale[:, None], self.scaling.y_mean[:, None]
@@ -156,9 +162,9 @@ def _from_draws(posterior: SampledPosterior, paths: int, rng: np.random.Generato
     sites = {name: value[chosen] for name, value in posterior.pooled.items()}
     shares = np.full(count, 1 / count), np.zeros(count, int)
     if isinstance(posterior, ProgramDraws):
-        latent = {name: sites[name] for name in posterior.latent}
-        scaling = _repeated(posterior.scaling, count)
-        return Batch(_ProgramStep(posterior.program, latent, scaling), *shares, NORMAL, None)
+        states = jax.tree.map(lambda values: values[chosen], posterior.states)
+        others = _repeated((posterior.data.y[0], posterior.scaling), count)
+        return Batch(_ProgramStep(posterior.bound, states, *others), *shares, NORMAL, None)
     assert isinstance(posterior, NetworkDraws)
     layout, noise = posterior.layout, posterior.noise
     factor, log_scale = sites["noise_precision"][..., None] ** -0.5, None

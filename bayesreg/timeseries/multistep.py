@@ -8,12 +8,13 @@ from scipy import signal
 
 from bayesreg.data.lags import Lagged
 from bayesreg.data.tables import Array
-from bayesreg.inference.evidence import Evidence, rounds
+from bayesreg.inference.evidence import Evidence, evidence_rule
+from bayesreg.inference.loop import Settling, rounds
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.results import Outcome, gaussian_fit, mixture_fit
 from bayesreg.inference.run import Run
-from bayesreg.inference.search import Search, Settling
+from bayesreg.inference.search import Search
 from bayesreg.model.networks import Linear
 from bayesreg.model.priors import Gaussian
 from bayesreg.posterior.fit import Fit
@@ -76,7 +77,7 @@ def descend(problem: Problem, state: State, steps: int, run: Run, passes: int = 
     for _ in range(passes):
         search = _search_from(tempered(problem, state.weights), state, run.rng(0))
         search.descend(3)
-        for _ in rounds(search, Settling(search, run, _TOLERANCE, steps // passes, _TOLERANCE), 2):
+        for _ in rounds(search, Settling(search, run, _TOLERANCE, steps // passes), 2, evidence_rule):
             pass
         state = State.of(search)
     return state

@@ -162,6 +162,12 @@ class Trajectory(Prediction):
     def cdf(self, y: Any) -> Array:
         return self._scored(y, Prediction.cdf, np.nan, np.nan)
 
+    def crps(self, y: Any) -> Array:
+        return self._scored(y, Prediction.crps, np.inf, 0.0)
+
+    def sample(self, n: int = 1, seed: int = 0) -> Array:
+        return self._mixture.sample(n, seed)
+
     def log_density(self, y: Any) -> Array:
         """Of each time on its own. It is zero where y was given, and NaN where y is missing."""
 

@@ -7,11 +7,12 @@ import numpy as np
 from bayesreg.data.tables import Array
 from bayesreg.inference.committee.centring import centred
 from bayesreg.inference.committee.outliers import FarRows
-from bayesreg.inference.evidence import FALL, evidence_rule, rounds, warm_up
+from bayesreg.inference.evidence import evidence_rule, warm_up
+from bayesreg.inference.loop import FALL, Settling, rounds
 from bayesreg.inference.problem import Problem
-from bayesreg.inference.results import Outcome, gaussian_posterior, observations_left
+from bayesreg.inference.results import Outcome, gaussian_posterior
 from bayesreg.inference.run import Run
-from bayesreg.inference.search import Mode, Search, Settling
+from bayesreg.inference.search import Mode, Search, observations_left
 from bayesreg.posterior.components import NoisyComponents
 from bayesreg.posterior.gaussian import GaussianPosterior
 
@@ -47,9 +48,9 @@ def run_trial(
         # The one member of a spent budget must still learn the noise, which starts as all of y's variance.
         evidence_rule(search, search.mode())
         search.descend(1)
-    settling = Settling(search, run, _TOLERANCE, steps, _TOLERANCE)
+    settling = Settling(search, run, _TOLERANCE, steps)
     dampings = {}
-    for best, latest in rounds(search, settling, 1 if problem.is_linear else _STEPS_A_ROUND):  # noqa: B007
+    for best, latest in rounds(search, settling, 1 if problem.is_linear else _STEPS_A_ROUND, evidence_rule):  # noqa: B007
         dampings[latest.mode.step] = search.minimiser.damping
 
     def snapshot(mode: Mode) -> Snapshot:
@@ -79,7 +80,7 @@ def complete(problem: Problem, snapshot: Snapshot, far: FarRows, counts: Array, 
     search.allow_rounding(_TOLERANCE)
     search.descend(2 + mode.step // 16)
     is_linear = problem.is_linear
-    settling = Settling(search, run, 1e-8, 100 if is_linear else 1, _TOLERANCE)
-    *_, (_, latest) = rounds(search, settling, 1 + mode.step // 32)
+    settling = Settling(search, run, 1e-8, 100 if is_linear else 1)
+    *_, (_, latest) = rounds(search, settling, 1 + mode.step // 32, evidence_rule)
     mode = centred(problem, search.exactly(latest.mode), counts * far.shares, far.suspects)
     return Outcome(search, mode, True, f"a committee member, stopped after {search.steps} steps")

@@ -10,8 +10,9 @@ from numpyro.infer.hmc_util import dual_averaging
 
 from bayesreg.data.tables import Array
 from bayesreg.inference.sampling import tempering
-from bayesreg.inference.sampling.targets import Inputs, Target
+from bayesreg.inference.sampling.targets import Target
 from bayesreg.inference.sampling.transition import Kernel, Outcome, Rung, Scales, select, transition
+from bayesreg.program.bound import Inputs
 
 CHAIN_AXIS = "chains"
 _, _update_averaging = dual_averaging(gamma=0.1)

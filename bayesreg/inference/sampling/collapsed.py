@@ -17,12 +17,13 @@ import numpyro.distributions as dist
 
 from bayesreg.data.tables import Array
 from bayesreg.inference.sampling.marginal import Regression, log_marginal
-from bayesreg.inference.sampling.targets import Draw, Inputs, Target
+from bayesreg.inference.sampling.targets import Draw, Target
 from bayesreg.model.families import LOG_2PI, NORMAL, STUDENT
 from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
 from bayesreg.model.networks import ACTIVATIONS, MLP
 from bayesreg.model.noise import EXCESS_DF_PRIOR, MIN_DF
+from bayesreg.program.bound import Inputs
 
 # The integral costs the square of this. These units (with the intercept, 32 features) take up nearly all
 # of the stiffness, so the output weights of any others are cheaper to sample.

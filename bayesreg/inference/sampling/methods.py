@@ -3,7 +3,6 @@
 import hashlib
 import os
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,11 @@ import numpy as np
 from bayesreg.curvature.threads import cores
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count, check_instance, check_positive, check_probability
-from bayesreg.data.scaling import Scaling
 from bayesreg.inference.dependence import discounted_for_sampling
 from bayesreg.inference.method import Method
 from bayesreg.inference.own_parts import own_density
 from bayesreg.inference.problem import Problem
+from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.results import bounds_touched, estimates
 from bayesreg.inference.run import Run
 from bayesreg.inference.sampling import programs, starts
@@ -25,14 +24,14 @@ from bayesreg.inference.sampling.checkpoint import Checkpoint, as_begun
 from bayesreg.inference.sampling.placement import Threads, Vectorised
 from bayesreg.inference.sampling.report import sample_and_report
 from bayesreg.inference.sampling.sampler import Plan, Sampler
-from bayesreg.inference.sampling.targets import Inputs, Target, potential_and_gradient
+from bayesreg.inference.sampling.targets import potential_and_gradient
 from bayesreg.inference.sampling.tempering import Ladder
 from bayesreg.inference.sampling.transition import Kernel
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP, Function
 from bayesreg.posterior.diagnostics import superchain_count
 from bayesreg.posterior.fit import Fit
-from bayesreg.posterior.sampled import NetworkDraws, ProgramDraws, SampledPosterior
+from bayesreg.posterior.sampled import NetworkDraws, SampledPosterior
 
 DEFAULT_SECONDS = 300.0
 _CPU_CHAINS, _GPU_CHAINS = 4, 256
@@ -44,8 +43,6 @@ _SECONDS_PER_TERM, _LEAST_TRANSITIONS = 1e-9, 64  # a CPU's cost of a gradient, 
 @dataclass(frozen=True)
 class Sampling(Method):
     """Chains start from separate evidence fits and run on all cores, or together on a GPU.
-
-    These backends also take a NumPyro model ``model(X, y=None)`` with the sites "f" and "y".
 
     Parameters
     ----------
@@ -132,47 +129,40 @@ class Sampling(Method):
 
     def fit(self, problem: Problem, run: Run) -> Fit:
         problem = discounted_for_sampling(as_begun(problem, self.checkpoint), run)
-        plan, place, run = self.plan(problem.data, problem.layout.size, run)
         if own_density(problem.model):
-            program, setup = programs.of_own_parts(problem, superchain_count(plan.chains), run)
-        else:
-            program, setup = (
-                None,
-                starts.from_evidence(problem, superchain_count(plan.chains), run, self.collapse),
-            )
+            report = self._sample_program(ProgramProblem.of_parts(problem), run)
+            return Fit(method=self, **report | _estimates(problem, report))
+        plan, place, run = self.plan(problem.data, problem.layout.size, run)
+        setup = starts.from_evidence(problem, superchain_count(plan.chains), run, self.collapse)
         sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, problem.data, plan, run))
-        latent = tuple(name for name, _ in setup.target.latent)
 
         def posterior_of(sites: dict[str, Any]) -> tuple[SampledPosterior, list[str]]:
-            names = [name for name in sites if name.endswith(("precision", "noise_df"))]
-            names += ["weights"] * ("weights" in sites and isinstance(problem.model.network, Function))
-            if program is not None:
-                return ProgramDraws(sites, program, latent, problem.data, problem.scaling), names
-            return NetworkDraws(sites, problem.layout, problem.program.noise, problem.scaling), names
+            return NetworkDraws(sites, problem.layout, problem.program.noise, problem.scaling), _judged(
+                problem, sites
+            )
 
         report = sample_and_report(sampler, problem.data, posterior_of)
         return Fit(method=self, **report | _estimates(problem, report))
 
-    def fit_program(
-        self, program: Callable[..., Any], target: Target, inputs: Inputs, data: Dataset, run: Run
-    ) -> Fit:
-        plan, place, run = self.plan(data, target.size, run)
-        setup = programs.from_random_points(target, inputs, superchain_count(plan.chains), run)
-        sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, data, plan, run))
-        latent = tuple(name for name, _ in target.latent)
+    def check_program(self, problem: ProgramProblem) -> None:
+        pass
 
-        def posterior_of(sites: dict[str, Any]) -> tuple[ProgramDraws, list[str]]:
-            # Arrays may be a network's weights, on which chains need not agree; scalars are hyperparameters.
-            scalars = [name for name in latent if sites[name][0, 0].size == 1]
-            return ProgramDraws(sites, program, latent, data), scalars
+    def fit_program(self, problem: ProgramProblem, run: Run) -> Fit:
+        return Fit(method=self, **self._sample_program(problem, run), **problem.fit_fields())
 
-        report = sample_and_report(sampler, data, posterior_of)
-        if data.groups is not None:
-            report["notes"] += (
-                "The groups serve only for scores; what a group's rows share is up to your model.",
-            )
-        model = getattr(program, "original", program)
-        return Fit(method=self, **report, model=model, data=data, scaling=Scaling.identity(data))
+    def _sample_program(self, problem: ProgramProblem, run: Run) -> dict[str, Any]:
+        plan, place, run = self.plan(problem.data, problem.size, run)
+        setup = programs.setup_for(problem, superchain_count(plan.chains), run)
+        sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, problem.data, plan, run))
+        # Arrays may be a network's weights, on which chains need not agree; scalars are hyperparameters.
+        scalars = [site.name for site in problem.bound.latent if site.size == 1]
+
+        def posterior_of(sites: dict[str, Any]) -> tuple[SampledPosterior, list[str]]:
+            posterior = problem.posterior({name: sites[name] for name in problem.bound.kept})
+            return posterior, _judged(problem.stock, sites) if problem.stock else scalars
+
+        report = sample_and_report(sampler, problem.data, posterior_of)
+        return report | {"notes": report["notes"] + problem.notes}
 
     def _checkpoint(self, setup: starts.Setup, data: Dataset, plan: Plan, run: Run) -> Checkpoint | None:
         if self.checkpoint is None:
@@ -188,6 +178,12 @@ class Sampling(Method):
             "sampler": f"{plan.kernel.algorithm} {plan.chains} {plan.warmup} {self.temperatures}",
         }
         return Checkpoint(self.checkpoint, identity)
+
+
+def _judged(problem: Problem, sites: dict[str, Any]) -> list[str]:
+    """The sites of a `Model` on which chains must agree."""
+    names = [name for name in sites if name.endswith(("precision", "noise_df"))]
+    return names + ["weights"] * ("weights" in sites and isinstance(problem.model.network, Function))
 
 
 def _estimates(problem: Problem, report: dict[str, Any]) -> dict[str, Any]:

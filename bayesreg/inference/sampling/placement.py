@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from bayesreg.curvature.threads import cores
 from bayesreg.inference.run import Run
 from bayesreg.inference.sampling.block import CHAIN_AXIS, Block, Chain, Settings
-from bayesreg.inference.sampling.targets import Inputs
+from bayesreg.program.bound import Inputs
 
 _Value = TypeVar("_Value")
 

@@ -1,74 +1,55 @@
 """A NumPyro model that the user wrote, made ready for the sampler."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import jax
 import numpy as np
-import numpyro
 from scipy import optimize
 
-from bayesreg.data.dataset import Dataset
 from bayesreg.data.tables import Array
 from bayesreg.inference.evidence import Evidence
+from bayesreg.inference.general import backends
 from bayesreg.inference.problem import Problem
+from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.run import Run
 from bayesreg.inference.sampling.metric import MOST_DENSE, Metric
-from bayesreg.inference.sampling.starts import Setup, uneven_weights
-from bayesreg.inference.sampling.targets import Inputs, Target, potential_and_gradient, site_shapes
-from bayesreg.model.model import Model, count_rows
-from bayesreg.model.noise import ConstantNoise
-from bayesreg.model.snapshots import Snapshot
+from bayesreg.inference.sampling.starts import Setup
+from bayesreg.inference.sampling.targets import Target, potential_and_gradient
+from bayesreg.model.model import Model
+from bayesreg.posterior import devices
+from bayesreg.program.bound import Inputs
+from bayesreg.program.split import flattened, split_of
 
 _SHARE_OF_BUDGET = 0.15
+_HYPERPARAMETER_SPREAD = 0.3  # of its logarithm, until warm-up finds better
 
 
-@dataclass(frozen=True)
-class _WithRowWeights:
-    program: Callable[..., Any]
-
-    def __call__(self, X: Any, y: Any, sample_weight: Any) -> None:
-        with _ScaleObservations(sample_weight):
-            self.program(X, y)
-
-
-class _ScaleObservations(numpyro.primitives.Messenger):
-    def __init__(self, sample_weight: Any) -> None:
-        super().__init__()
-        self.sample_weight = sample_weight
-
-    def process_message(self, site: dict[str, Any]) -> None:
-        if site["type"] == "sample" and site["name"] == "y":
-            count_rows(self.sample_weight, site["value"].ndim - site["fn"].event_dim).process_message(site)
+def setup_for(problem: ProgramProblem, count: int, run: Run) -> Setup:
+    """With `count` separate starts."""
+    target = Target(problem.bound, tuple((site.name, site.shape) for site in problem.bound.latent))
+    inputs = problem.inputs
+    if problem.bound.networks and _can_optimise(problem):
+        return _from_evidence(problem, target, count, run.first(_SHARE_OF_BUDGET))
+    near = _stock_start(problem.stock, target, inputs, run) if problem.stock else None
+    return from_random_points(target, inputs, count, run, near)
 
 
-def as_target(program: Callable[..., Any], data: Dataset) -> tuple[Target, Inputs]:
-    X = data.X[:, 0] if data.inputs.is_vector else data.X
-    inputs, weighted = (
-        Inputs(X, data.shaped_like_y(data.y), uneven_weights(data), {}),
-        _WithRowWeights(program),
-    )
-    shapes = site_shapes(weighted, inputs)
-    if "f" not in shapes or "y" not in shapes or shapes["y"][1]:
-        raise ValueError('a NumPyro model needs a deterministic site "f" and a site "y" observed with obs=y')
-    if shapes["f"][0] != shapes["y"][0]:
-        raise ValueError(f'the site "f" has shape {shapes["f"][0]}, but y has {shapes["y"][0]}')
-    target = Target.of(weighted, inputs)
-    if not target.size:
-        raise ValueError("the NumPyro model has no latent sample site to fit")
-    return target, inputs
+def _can_optimise(problem: ProgramProblem) -> bool:
+    try:
+        backends.check(problem, None)
+    except ValueError:  # a sampler needs no split into weights and hyperparameters
+        return False
+    return True
 
 
-def of_own_parts(problem: Problem, count: int, run: Run) -> tuple[Snapshot, Setup]:
-    """A `Model` with a density of the user's own, as a program of the scaled data, and its starts."""
-    model, data = problem.program, problem.data
-    if isinstance(model.noise, ConstantNoise) and model.noise.std is not None:
-        model = replace(model, noise=replace(model.noise, std=model.noise.std / problem.scaling.y_scale))
-    program = Snapshot(model)
-    inputs = Inputs(problem.X, data.shaped_like_y(problem.y.T), uneven_weights(data), {})
-    target = Target.of(_WithRowWeights(program), inputs)
-    return program, from_random_points(target, inputs, count, run, _stock_start(problem, target, inputs, run))
+def _from_evidence(problem: ProgramProblem, target: Target, count: int, run: Run) -> Setup:
+    split, latent = split_of(problem.bound), problem.bound.latent
+    with run.on(devices.host()):
+        modes = run.map(lambda number: backends.rough_mode(problem, run, number), range(count))
+    starts = [flattened(latent, split.free(mode.weights, mode.hyperparameters)) for mode in modes]
+    loose = np.full(len(modes[0].hyperparameters), _HYPERPARAMETER_SPREAD)
+    scale = flattened(latent, split.free(np.sqrt(modes[0].covariance.diagonal()), loose))
+    return Setup(target, problem.inputs, np.array(starts), Metric(scale))
 
 
 def _stock_start(problem: Problem, target: Target, inputs: Inputs, run: Run) -> dict[str, Array]:

@@ -5,24 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.data.dataset import Dataset
 from bayesreg.data.tables import Array
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.problem import Problem
-from bayesreg.inference.results import observations_left
 from bayesreg.inference.run import Run
 from bayesreg.inference.sampling.collapsed import Collapsed, CollapsedTarget
 from bayesreg.inference.sampling.metric import MOST_DENSE, Metric
 from bayesreg.inference.sampling.placement import stack
-from bayesreg.inference.sampling.targets import Inputs, Target
+from bayesreg.inference.sampling.targets import Target
 from bayesreg.inference.sampling.transition import Scales
-from bayesreg.inference.search import Mode
+from bayesreg.inference.search import Mode, observations_left
 from bayesreg.model.families import NORMAL
 from bayesreg.model.hyperpriors import Fixed, Gamma, NonInformative
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
 from bayesreg.model.noise import MIN_DF, Heteroscedastic
 from bayesreg.posterior import devices
+from bayesreg.program.bound import Inputs, uneven_weights
 
 _SHARE_OF_BUDGET = 0.15
 
@@ -39,10 +38,6 @@ class Setup:
     scales: Scales | None = None
     allows_single: bool = False
     noise: str = ""
-
-
-def uneven_weights(data: Dataset) -> Array | None:
-    return None if (data.row_weights == 1).all() else data.row_weights
 
 
 def from_evidence(

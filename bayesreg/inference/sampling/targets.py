@@ -13,18 +13,8 @@ from numpyro.distributions.transforms import biject_to
 from numpyro.infer.util import potential_energy
 
 from bayesreg.data.tables import Array
-
-
-class Inputs(NamedTuple):
-    """The data, and values for sites that are held; none of it is compiled in.
-
-    `row_weights` is None where all are one.
-    """
-
-    X: Any
-    y: Any
-    row_weights: Any
-    known: dict[str, Any]
+from bayesreg.program import sites as reading
+from bayesreg.program.bound import HANDLER_LOCK, BoundProgram, Inputs
 
 
 class Draw(NamedTuple):
@@ -68,14 +58,15 @@ class Target:
 
     def potential(self, inputs: Inputs, given: dict[str, Any], position: jax.Array) -> jax.Array:
         program = handlers.substitute(self.program, inputs.known)
-        return potential_energy(program, (inputs.X, inputs.y), given, self._unflatten(position))
+        with HANDLER_LOCK:
+            return potential_energy(program, (inputs.X, inputs.y), given, self._unflatten(position))
 
     def draw(self, inputs: Inputs, given: dict[str, Any], position: jax.Array, key: jax.Array) -> Draw:
         trace = self._traced(self.program, inputs, position, sample_weight=inputs.row_weights)[0]
-        site = trace["y"]
-        log_density = site["fn"].log_prob(site["value"])
-        total = jnp.sum(log_density if site["scale"] is None else site["scale"] * log_density)
-        return Draw(self._recorded(trace, inputs), total, {})
+        if isinstance(self.program, BoundProgram):
+            total = sum(reading.total_log_density(trace[name]) for name in self.program.by_row)
+            return Draw(self.program.recorded(trace), total, {})
+        return Draw(self._recorded(trace, inputs), reading.total_log_density(trace["y"]), {})
 
     def position(self, inputs: Inputs, sites: dict[str, Array]) -> Array:
         """The flat unconstrained vector for constrained values of the sites."""
@@ -95,7 +86,7 @@ class Target:
                 return biject_to(site["fn"].support)(free[site["name"]])
             return inputs.known.get(site["name"])
 
-        with handlers.trace() as trace:
+        with HANDLER_LOCK, handlers.trace() as trace:
             result = handlers.substitute(program, substitute_fn=value)(inputs.X, inputs.y, **given)
         return trace, result
 
@@ -114,7 +105,8 @@ class Target:
 @partial(jax.jit, static_argnums=0)
 def _position(target: Target, inputs: Inputs, sites: dict[str, jax.Array]) -> jax.Array:
     program = handlers.substitute(target.program, inputs.known | sites)
-    trace = handlers.trace(program).get_trace(inputs.X, inputs.y, inputs.row_weights)
+    with HANDLER_LOCK:
+        trace = handlers.trace(program).get_trace(inputs.X, inputs.y, inputs.row_weights)
     parts = [biject_to(trace[name]["fn"].support).inv(sites[name]).ravel() for name, _ in target.latent]
     # A value on a bound of its support is at infinity.
     return jnp.nan_to_num(jnp.concatenate([jnp.zeros(0), *parts]), nan=0.0, posinf=100.0, neginf=-100.0)
@@ -135,10 +127,6 @@ def site_shapes(program: Callable[..., Any], inputs: Inputs) -> dict[str, tuple[
     def placeholder(site: dict[str, Any]) -> Any:
         if site["type"] != "sample" or site["is_observed"]:
             return None
-        if site["fn"].support.is_discrete:
-            raise ValueError(
-                f"the site {site['name']!r} is discrete, and gradient-based samplers cannot move it"
-            )
         transform = biject_to(site["fn"].support)
         shape = transform.inverse_shape(site["fn"].shape(site["kwargs"].get("sample_shape", ())))
         found[site["name"]] = (tuple(shape), site["name"] not in inputs.known)
@@ -149,5 +137,6 @@ def site_shapes(program: Callable[..., Any], inputs: Inputs) -> dict[str, tuple[
         for name, site in trace.items():
             found.setdefault(name, (jnp.shape(site["value"]), False))
 
-    jax.eval_shape(run, inputs.X, inputs.y, inputs.row_weights)
+    with HANDLER_LOCK:
+        jax.eval_shape(run, inputs.X, inputs.y, inputs.row_weights)
     return found

@@ -10,7 +10,8 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
 from bayesreg.inference.sampling.metric import Metric
-from bayesreg.inference.sampling.targets import Draw, Inputs, Target
+from bayesreg.inference.sampling.targets import Draw, Target
+from bayesreg.program.bound import Inputs
 
 _MOST_SCALE_MOVES = 8
 _LEAST_STEP, _SHARE_OF_SHORT_STEPS = 0.1, 0.15

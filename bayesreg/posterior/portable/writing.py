@@ -19,7 +19,8 @@ from bayesreg.model.networks import MLP
 from bayesreg.model.noise import Heteroscedastic
 from bayesreg.posterior.gaussian import GaussianPosterior, LinearizedNetwork, Mixture
 from bayesreg.posterior.portable import disclosure, imitation, standalone
-from bayesreg.posterior.sampled import NetworkDraws, ProgramDraws
+from bayesreg.posterior.programs import ProgramDraws
+from bayesreg.posterior.sampled import NetworkDraws
 from bayesreg.posterior.summary import Summary
 from bayesreg.posterior.unknown_level import variance_factor
 

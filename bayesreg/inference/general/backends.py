@@ -1,0 +1,190 @@
+"""What each optimising backend does with a program."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesreg.inference.general import starts
+from bayesreg.inference.general.marginal import Marginal
+from bayesreg.inference.general.results import fit_of, node_at
+from bayesreg.inference.general.search import Mode, Search
+from bayesreg.inference.loop import STEPS_A_ROUND, Ending, Settling, follow, network_tolerance
+from bayesreg.inference.program_problem import ProgramProblem
+from bayesreg.inference.run import Run
+from bayesreg.posterior.fit import Fit
+from bayesreg.program.split import split_of
+
+MOST_WEIGHTS = 4000  # the curvature is a dense matrix, and the fit holds draws
+_TOLERANCE = 1e-10  # for each observation, where there is no network
+_HANDOVER, _HANDOVER_STEPS = 1e-4, 60  # where MacKay's rule gives way to Newton's method, which ends sooner
+_GENTLY = float(np.log(1.5))  # the most that MAP moves a log precision in a step
+_RUNAWAY = 12.0  # a move of a log scale, from the evidence's choice, that no mode would explain
+_DRAW_STREAM = 2**25
+
+
+def check(problem: ProgramProblem, init: Any) -> None:
+    split = split_of(problem.bound)
+    size = max(split.weight_count, problem.size - split.weight_count)
+    if size > MOST_WEIGHTS:
+        raise ValueError(
+            f"the NumPyro model has {size} weights or hyperparameters, and the optimising backends take "
+            f"{MOST_WEIGHTS} of each. Use NUTS(), or for a plain network a Model"
+        )
+    starts.given_values(init, problem)
+
+
+def _follow(
+    search: Search,
+    method: Any,
+    run: Run,
+    rule: Callable[[Search, Mode], float],
+    may_go_back: Callable[[Mode, Mode], bool] = lambda peak, latest: False,
+    counts_weights: bool = False,
+) -> Ending:
+    split, tolerance = search.split, method.tolerance
+    if tolerance is None:
+        of_network = network_tolerance(search.count, split.weight_count, counts_weights)
+        tolerance = of_network if split.is_network else _TOLERANCE
+    settling = Settling(search, run, tolerance, method.max_steps)
+    return follow(search, settling, 1 if split.is_quadratic else STEPS_A_ROUND, rule, may_go_back)
+
+
+def _every(search: Search) -> Any:
+    return np.ones(len(search.hyperparameters), bool)
+
+
+def _evidence_rule(search: Search, mode: Mode, among: Any = None) -> float:
+    among = _every(search) if among is None else among
+    return search.update(among, search.slopes(mode).volume) if among.any() else 0.0
+
+
+def _rough_evidence(search: Search, run: Run, tolerance: float, max_steps: int) -> Ending:
+    steps = 1 if search.split.is_quadratic else STEPS_A_ROUND
+    settling = Settling(search, run, tolerance, max_steps)
+    return follow(search, settling, steps, _evidence_rule, lambda peak, latest: search.split.is_network)
+
+
+def rough_mode(problem: ProgramProblem, run: Run, restart: int) -> Mode:
+    """A start for a sampler."""
+    return _rough_evidence(starts.begin(problem, None, run, restart), run, _HANDOVER, _HANDOVER_STEPS).mode
+
+
+def _evidence_search(search: Search, method: Any, run: Run) -> tuple[Ending, Marginal | None]:
+    if not search.split.has_smooth_marginal:
+        watches_peak = search.split.is_network and getattr(method, "stop", "peak") == "peak"
+        return _follow(search, method, run, _evidence_rule, lambda peak, latest: watches_peak), None
+    ending = _rough_evidence(search, run, _HANDOVER, min(_HANDOVER_STEPS, method.max_steps))
+    marginal = Marginal(search, ending.mode, run)
+    if marginal.maximise():
+        return Ending(marginal.mode, True, "reached the greatest evidence"), marginal
+    reason = "the evidence has no clear maximum; give the hyperparameters firmer priors, or use NUTS"
+    return Ending(marginal.mode, False, "the time budget ended" if run.is_out_of_time() else reason), marginal
+
+
+def evidence(method: Any, problem: ProgramProblem, run: Run) -> Fit:
+    with run.bar("evidence", " steps") as bar:
+
+        def restart(number: int) -> Any:
+            if number and run.is_out_of_time():
+                return None
+            search = starts.begin(problem, method.init, run, number, bar.update)
+            return search, *_evidence_search(search, method, run)
+
+        found = sorted(
+            filter(None, run.map(restart, range(method.restarts))), key=lambda one: -one[1].mode.score
+        )
+        (search, ending, marginal), rng = found[0], run.rng(_DRAW_STREAM)
+        if marginal is not None:
+            nodes = marginal.nodes(rng)
+        else:  # as for a Model, a network's sound modes are averaged
+            found = found if search.split.is_network else found[:1]
+            shares = special.softmax([one[1].mode.log_evidence / np.sqrt(problem.count) for one in found])
+            nodes = [
+                node_at(s, e.mode, _every(s), share) for (s, e, _), share in zip(found, shares, strict=True)
+            ]
+    log_evidence = ending.mode.log_evidence + (problem.stock.log_jacobian if problem.stock else 0.0)
+    return fit_of(
+        method, search, _unless_interpolating(search, ending), nodes, rng, log_evidence=log_evidence
+    )
+
+
+def _unless_interpolating(search: Search, ending: Ending) -> Ending:
+    if search.split.in_noise and ending.mode.determined.sum() > search.count - 0.5:
+        reason = (
+            "the noise collapsed to zero: the weights fit every row exactly; give the noise a firmer prior"
+        )
+        return Ending(ending.mode, False, reason)
+    return ending
+
+
+def maximum_a_posteriori(method: Any, problem: ProgramProblem, run: Run) -> Fit:
+    with run.bar("MAP", " steps") as bar:
+        search = starts.begin(problem, method.init, run, on_step=bar.update)
+        split = search.split
+        first = _rough_evidence(
+            search, run, 1e-3 if split.is_network else _HANDOVER, min(method.max_steps, 100)
+        ).mode
+        if split.in_function and split.has_smooth_marginal:
+            (marginal := Marginal(search, first, run)).maximise()
+            first = marginal.mode
+        search.move_to(first.weights, first.hyperparameters)
+        # A scale that multiplies its effects has no useful joint mode with them, so it stays where it is.
+        moving, noise = (
+            ~split.among_hyperparameters(split.in_function),
+            split.among_hyperparameters(split.in_noise),
+        )
+
+        def runaways() -> Any:
+            return np.abs(search.hyperparameters - first.hyperparameters) > _RUNAWAY
+
+        def rule(search: Search, mode: Mode) -> float:
+            return search.update(moving & ~runaways(), radius=_GENTLY, steps=1)
+
+        def has_overfitted(peak: Mode, latest: Mode) -> bool:
+            """The evidence also falls when the weights collapse, but then the misfit rises."""
+            return split.is_network and latest.terms[0] < peak.terms[0]
+
+        ending = _follow(search, method, run, rule, has_overfitted, counts_weights=True)
+        lost = [
+            site.name
+            for site in split.hyperparameters
+            if runaways()[split.among_hyperparameters([site.name])].any()
+        ]
+        if lost:
+            reason = f"the density has no mode, but a pole that {', '.join(lost)} runs into; use Evidence"
+            ending = Ending(ending.mode, False, reason)
+        elif split.is_network and np.var(search.fitted(ending.mode)[0]) < 0.1 * np.var(
+            search.fitted(first)[0]
+        ):
+            reason = "the weights collapsed to zero: there is no other mode, so the fit is flat; use Evidence"
+            ending = Ending(ending.mode, False, reason)
+        search.move_to(ending.mode.weights, ending.mode.hyperparameters)
+        for _ in range(2):  # allow for what the fit has taken out of the residuals
+            _evidence_rule(search, search.mode(), noise)
+        mode = search.mode()
+    ending = _unless_interpolating(search, ending)
+    return fit_of(method, search, ending, [node_at(search, mode, ~runaways())], run.rng(_DRAW_STREAM))
+
+
+def regularized(method: Any, problem: ProgramProblem, run: Run, strength: float | None) -> Fit:
+    with run.bar("regularised cost", " steps") as bar:
+        search = starts.begin(problem, method.init, run, on_step=bar.update)
+        noise = search.split.among_hyperparameters(search.split.in_noise)
+
+        def set_power() -> None:
+            if strength is not None:
+                power = strength * search.count * float(search.fitted()[1])
+                search.move_to(search.point.weights, np.where(noise, search.hyperparameters, 0.0), power)
+
+        def rule(search: Search, mode: Mode) -> float:
+            before = search.hyperparameters
+            _evidence_rule(search, mode, noise)
+            set_power()
+            return search.count * float(np.sum((search.hyperparameters - before) ** 2))
+
+        set_power()
+        ending = _follow(search, method, run, rule)
+    nodes = [node_at(search, ending.mode, noise)]
+    return fit_of(method, search, _unless_interpolating(search, ending), nodes, run.rng(_DRAW_STREAM))

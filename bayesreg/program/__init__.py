@@ -1,0 +1,1 @@
+"""Any NumPyro program: the roles of its sites, and what follows from its distributions."""
