@@ -10,8 +10,18 @@ import bayesreg as br
 from bayesreg.data.options import check_choice
 
 METHODS = ("evidence", "map", "nuts", "hmc", "regularized", "trainbr", "brnn")
-PRIORS = ("gaussian", "laplace")
-NOISES = ("gaussian", "laplace", "student", "heteroscedastic")
+# Each word's class.
+PRIORS = {"gaussian": "Gaussian", "laplace": "Laplace", "student": "StudentT", "horseshoe": "Horseshoe"}
+NOISES = {
+    **{
+        "gaussian": "Gaussian",
+        "laplace": "Laplace",
+        "student": "StudentT",
+        "heteroscedastic": "Heteroscedastic",
+    },
+    **{"lognormal": "LogNormal", "gamma": "Gamma", "beta": "Beta"},
+    **{"poisson": "Poisson", "negative-binomial": "NegativeBinomial"},
+}
 
 
 def method_named(name: Any, hidden: Any = None) -> Any:
@@ -46,7 +56,7 @@ def model_named(
         raise ValueError(f"activation needs an MLP, but the model's network is {type(network).__name__}")
     if prior is not None:
         check_choice("prior", prior, PRIORS)
-        weights = _as_kind((br.priors.Gaussian, br.priors.Laplace)[PRIORS.index(prior)], weights)
+        weights = _as_kind(getattr(br.priors, PRIORS[prior]), weights)
     if noise is not None:
         check_choice("noise", noise, NOISES)
         errors = _noise_named(noise, errors)
@@ -57,7 +67,7 @@ def model_named(
 
 def _as_kind(kind: Any, part: Any) -> Any:
     """A part of another kind, with every option that the two kinds share."""
-    shared = {field.name for field in fields(kind)} & {field.name for field in fields(part)}
+    shared = {field.name for field in fields(kind)} & set(vars(part))
     return kind(**{name: getattr(part, name) for name in shared})
 
 
@@ -65,5 +75,4 @@ def _noise_named(name: str, given: Any) -> Any:
     is_varying = isinstance(given, br.noise.Heteroscedastic)
     if name == "heteroscedastic":
         return given if is_varying else br.noise.Heteroscedastic(given)
-    kind = (br.noise.Gaussian, br.noise.Laplace, br.noise.StudentT)[NOISES.index(name)]
-    return _as_kind(kind, given.base if is_varying else given)
+    return _as_kind(getattr(br.noise, NOISES[name]), given.base if is_varying else given)

@@ -26,9 +26,11 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     hidden : int or tuple of int, optional
         Units in each layer, or 0 for a linear model. This and the next four replace parts of the model.
     activation : str, optional
-    prior : {"gaussian", "laplace"}, optional
+    prior : {"gaussian", "laplace", "student", "horseshoe"}, optional
     groups : {"layer", "all", "input"}, optional
-    noise : {"gaussian", "laplace", "student", "heteroscedastic"}, optional
+    noise : str, optional
+        "gaussian", "laplace", "student", "heteroscedastic", "lognormal", "gamma", "beta", "poisson" or
+        "negative-binomial".
     standardize, time_budget, device
         As for `bayesreg.fit`.
     random_state : int, RandomState or None

@@ -95,17 +95,21 @@ def hierarchy(case):
     model, data, y, _ = case(flat=False)
     jax.clear_caches()
     fit, first, repeat = twice(lambda: br.fit(data, y, model, br.Evidence(), progress=False))
-    mcmc = MCMC(NUTS(model), num_warmup=1000, num_samples=1000, num_chains=4, progress_bar=False)
 
-    def sample():
-        mcmc.run(jax.random.key(0), data, y)
-        return jax.block_until_ready(mcmc.get_samples())
+    def chains(key, count):
+        mcmc = MCMC(NUTS(model), num_warmup=1000, num_samples=1000, num_chains=count, progress_bar=False)
+        mcmc.run(key, data, y)
+        return mcmc.get_samples()
 
-    draws, peer_first, peer_repeat = twice(sample)
+    # NumPyro compiles again at every run, unless the whole run is wrapped.
+    draws, peer_first, as_usual = twice(lambda: jax.block_until_ready(chains(jax.random.key(0), 4)))
+    wrapped, keys = jax.pmap(lambda key: chains(key, 1)), jax.random.split(jax.random.key(0), 4)
+    peer_repeat = twice(lambda: jax.block_until_ready(wrapped(keys)))[2]
     ours = np.hstack([fit.draws().variables[name].reshape(2048, -1) for name in draws])
     exact = np.hstack([np.reshape(values, (4000, -1)) for values in draws.values()])
     return {
-        **{"first": first, "repeat": repeat, "peer first": peer_first, "peer repeat": peer_repeat},
+        **{"first": first, "repeat": repeat, "peer first": peer_first, "peer repeat": as_usual},
+        "peer wrapped in jit": peer_repeat,
         "worst shift": np.max(np.abs(ours.mean(0) - exact.mean(0)) / exact.std(0)),
         "worst spread": np.max(np.abs(ours.std(0) / exact.std(0) - 1)),
     }
@@ -122,15 +126,18 @@ def network(rows, inputs, svi_steps=20_000):
     guide = AutoLaplaceApproximation(model)
     svi = SVI(model, guide, numpyro.optim.Adam(0.01), Trace_ELBO())
 
-    def variational():
+    def variational(X, y):
         found = svi.run(jax.random.key(0), svi_steps, X, y, progress_bar=False).params
-        jax.block_until_ready(guide.sample_posterior(jax.random.key(1), found, sample_shape=(2048,)))
-        return {name: value for name, value in guide.median(found).items() if name != "f"}
+        draws = guide.sample_posterior(jax.random.key(1), found, sample_shape=(2048,))
+        return {name: value for name, value in guide.median(found).items() if name != "f"}, draws
 
-    mode, peer_first, peer_repeat = twice(variational)
+    (mode, _), peer_first, as_usual = twice(lambda: jax.block_until_ready(variational(X, y)))
+    wrapped = jax.jit(variational)
+    peer_repeat = twice(lambda: jax.block_until_ready(wrapped(X, y)))[2]
     peer_mean = numpyro.handlers.trace(numpyro.handlers.substitute(numpyro.handlers.seed(model, 0), mode))
     return {
-        **{"first": first, "repeat": repeat, "peer first": peer_first, "peer repeat": peer_repeat},
+        **{"first": first, "repeat": repeat, "peer first": peer_first, "peer repeat": as_usual},
+        "peer wrapped in jit": peer_repeat,
         "closed forms": closed_repeat,
         "steps": fit.history["step"].iloc[-1],
         "closed steps": closed.history["step"].iloc[-1],

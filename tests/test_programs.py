@@ -252,6 +252,22 @@ def test_a_weight_that_the_data_push_against_its_bound_stays_near_it(method):
         br.fit(x, y, model, type(method)(init={"slope": -1}))
 
 
+@pytest.mark.parametrize("level", [-25, 22])
+def test_a_log_link_finds_data_that_are_far_from_one(level):
+    def model(x, y=None):
+        shape = numpyro.sample("shape", dist.LogNormal(0, 2))
+        log_mean = numpyro.sample("level", dist.Normal(0, 50)) + x
+        numpyro.sample("y", dist.Gamma(shape, shape * jnp.exp(-log_mean)), obs=y)
+
+    x = np.linspace(0, 2, 200)
+    y = np.random.default_rng(0).gamma(5, np.exp(level + x) / 5)
+    for method in BACKENDS:
+        fit = br.fit(x, y, model, method)
+        assert fit.converged and fit.weights["level"] == pytest.approx(
+            np.log(np.mean(y / np.exp(x))), abs=1e-3
+        )
+
+
 def test_map_says_when_the_only_mode_is_a_pole():
     assert br.fit(*grouped(), hierarchy("centred"), br.MAP()).converged
     fit = br.fit(*grouped(spread=0.0), hierarchy("centred"), br.MAP())

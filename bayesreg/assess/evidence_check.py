@@ -104,6 +104,6 @@ def _hyperparameters(fit: Fit) -> dict[str, Any]:
         held["noise_precision"] = posterior.noise_precision
     else:
         held["noise_weight_precision"] = posterior.noise_field.weight_precision
-    if posterior.df is not None and fit.model.noise.learns_df:
+    if posterior.df is not None and fit.model.additive_noise.learns_df:
         held["noise_excess_df"] = np.maximum(posterior.df[:, 0] - MIN_DF, 1e-9)
     return held

@@ -121,6 +121,10 @@ class Scaling:
         rank = max(1, int(np.sum(spread > 1e-10 * spread[0])))
         return (spread[:rank] if spread[0] else np.ones(1)), axes[:rank].T
 
+    @property
+    def is_standardizing(self) -> bool:
+        return bool(self.x_mean.any() or (self.x_gain != 1).any())
+
     def describe(self) -> str:
         """A clause for what is done to the inputs beyond standardising them."""
         if self.axes is not None:

@@ -23,7 +23,7 @@ from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.dependence import allowing_for_groups
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.method import Method
-from bayesreg.inference.own_parts import as_it_stands, own_density
+from bayesreg.inference.own_parts import as_it_stands, has_users_density, own_density
 from bayesreg.inference.problem import Problem, with_outputs
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.refitting import fit_problem
@@ -36,6 +36,7 @@ from bayesreg.model.noise import ConstantNoise
 from bayesreg.posterior import devices
 from bayesreg.posterior.diagnostics import ConvergenceWarning
 from bayesreg.posterior.fit import Fit
+from bayesreg.posterior.sampled import SampledPosterior
 
 
 def fit(
@@ -60,7 +61,7 @@ def fit(
         A data frame may have categories, booleans, dates and missing values.
     y : array, list or data frame, (rows,) or (rows, outputs)
     model : Model, NumPyro model or Program, optional
-        A NumPyro model of your own, or a subclass of a prior or noise, gets `NUTS` by default.
+        A NumPyro model of your own, a subclass of a prior or noise, or the horseshoe gets `NUTS` by default.
     method : Evidence, MAP, NUTS, HMC, Regularized or Committee, optional
         With neither model nor method, a `Committee` chooses for itself. With a `Model`, or with
         ``standardize=False``, the default is `Evidence`.
@@ -122,7 +123,7 @@ def fit_dataset(
     chosen = devices.choose(device, backend.suits_gpu(len(data.X), weights))
     with run.on(chosen, shares_rows=not isinstance(backend, Sampling)):
         result = job(run)
-    if isinstance(backend, Sampling) and not result.converged:
+    if isinstance(result.posterior, SampledPosterior) and not result.converged:
         warnings.warn(result.stop_reason, ConvergenceWarning, stacklevel=3)
     if result.outliers is not None:
         note = f"Set aside as gross outliers in y: {named_rows(result.outliers, labels)}."
@@ -145,7 +146,9 @@ def _prepared(
         committee = method or Committee()
         return committee, 25 * (inputs + 2), partial(committee.fit, data)
     if model is None or isinstance(model, Model):
-        method = method or (NUTS() if model is not None and own_density(model) else Evidence())
+        method = method or (
+            NUTS() if model and (has_users_density(model) or model.prior.has_pole) else Evidence()
+        )
         problem = _scaled_problem(model or method.default_model(inputs), method, data, standardize)
         return method, problem.layout.size, partial(_fit_problem, method, problem)
     _check_program(model, standardize)
@@ -175,6 +178,8 @@ def _scaled_problem(model: Model, method: Method, data: Dataset, standardize: bo
     scaling = Scaling.identity(data)
     if network.standardizes if standardize is None else standardize:
         scaling = method.scaling(data, model)
+        if model.noise.support(data.X.shape[1], data.shaped_like_y(data.y).shape) != (-np.inf, np.inf):
+            scaling = replace(Scaling.identity(data), x_mean=scaling.x_mean, x_gain=scaling.x_gain)
     problem = Problem(model, data, scaling)
     forms.check_memory(forms.best(problem) if method.works_in_row_space else problem)
     model.prior.hyperprior_for(problem.layout)

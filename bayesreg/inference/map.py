@@ -65,6 +65,14 @@ class MAP(Optimizing):
             outcome = replace(outcome, converged=False, reason=reason)
         return gaussian_fit(self, outcome, posterior=gaussian_posterior(problem, _unbiased(outcome)))
 
+    def check_program(self, problem: ProgramProblem) -> None:
+        if problem.stock and problem.model.prior.has_pole:
+            raise ValueError(
+                f"the {type(problem.model.prior).__name__} prior has a pole at zero, so there is no mode for "
+                "MAP to find; use Evidence() or NUTS()"
+            )
+        super().check_program(problem)
+
     def fit_program(self, problem: ProgramProblem, run: Run) -> Fit:
         return backends.maximum_a_posteriori(self, problem, run)
 

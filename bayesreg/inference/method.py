@@ -30,6 +30,7 @@ class Method(ABC):
     works_in_row_space: ClassVar[bool] = False
     # False for a method whose result is fixed by a cost or by a published algorithm.
     notices_replicates: ClassVar[bool] = True
+    uses_hyperprior: ClassVar[bool] = True
 
     def default_model(self, inputs: int) -> Model:
         return Model()

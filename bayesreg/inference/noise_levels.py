@@ -15,7 +15,7 @@ from bayesreg.data.tables import Array
 from bayesreg.inference.weight_prior import Approximation, WeightPrior
 from bayesreg.model.families import NORMAL, Family
 from bayesreg.model.hyperpriors import Fixed
-from bayesreg.model.noise import EXCESS_DF_PRIOR, MIN_DF, ConstantNoise, Heteroscedastic, Noise
+from bayesreg.model.noise import EXCESS_DF_PRIOR, MIN_DF, AdditiveNoise, ConstantNoise, Heteroscedastic
 from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt, Point
 
 _START_DF = 4.0
@@ -47,7 +47,7 @@ class NoiseEstimator:
     """
 
     def __init__(
-        self, noise: Noise, row_weights: Array, y_scale: Array, can_interpolate: bool = False
+        self, noise: AdditiveNoise, row_weights: Array, y_scale: Array, can_interpolate: bool = False
     ) -> None:
         self.can_interpolate = can_interpolate
         self.noise, self.family, self.row_weights = noise, noise.family, row_weights

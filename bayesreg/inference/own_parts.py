@@ -1,5 +1,6 @@
-"""Models with code of the user's own in them: a `Function`, or a subclass of one of the parts."""
+"""Which models the closed forms cover, and which hold code of the user's own."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,19 +12,29 @@ from bayesreg.model.snapshots import snapshot_of_part
 _STOCK_NETWORKS = (MLP, Linear, Function)
 # The backends have closed forms for the densities of exactly these.
 _STOCK_DENSITIES = (
-    *(Model, priors.Gaussian, priors.Laplace, priors.Flat, type(None)),
+    *(Model, priors.Gaussian, priors.Laplace, priors.Flat),
     *(noise.Gaussian, noise.Laplace, noise.StudentT, noise.Heteroscedastic),
     *(hyperpriors.Fixed, hyperpriors.Gamma, hyperpriors.NonInformative, hyperpriors.Quadrature),
 )
 
 
+def _densities(part: Any) -> Iterator[Any]:
+    """The part, and those that it holds."""
+    yield part
+    for held in vars(part).values():
+        if isinstance(held, priors.Prior | noise.Noise | hyperpriors.Hyperprior):
+            yield from _densities(held)
+
+
 def own_density(model: Model) -> str | None:
-    """The name of the first part whose density the user wrote. No closed form applies then."""
-    parts: list[Any] = [model, model.prior, model.prior.hyperprior, model.noise]
-    parts.append(getattr(model.noise, "hyperprior", None))
-    if isinstance(model.noise, noise.Heteroscedastic):
-        parts += [model.noise.base, model.noise.prior, model.noise.prior.hyperprior]
-    return next((type(part).__name__ for part in parts if type(part) not in _STOCK_DENSITIES), None)
+    """The name of the first part that the closed forms do not cover. Such a model takes the general path."""
+    return next(
+        (type(part).__name__ for part in _densities(model) if type(part) not in _STOCK_DENSITIES), None
+    )
+
+
+def has_users_density(model: Model) -> bool:
+    return any(not type(part).__module__.startswith("bayesreg.") for part in _densities(model))
 
 
 def as_it_stands(model: Model) -> Model:

@@ -92,7 +92,7 @@ class Problem:
 
     @cached_property
     def noise(self) -> NoiseEstimator:
-        noise, row_weights = self.program.noise, self.data.row_weights
+        noise, row_weights = self.program.additive_noise, self.data.row_weights
         if isinstance(noise, Heteroscedastic):
             return NoiseNetworkEstimator(noise, self.X, row_weights, self.scaling.y_scale)
         can_interpolate = self.layout.size >= self.count and self.model.noise.is_vague
@@ -104,7 +104,7 @@ class Problem:
         return -float(self.data.row_weights.sum() * np.log(self.scaling.y_scale).sum())
 
     def likelihood(self, level: NoiseLevel) -> Likelihood:
-        family, linear = self.model.noise.family, self.is_linear
+        family, linear = self.model.additive_noise.family, self.is_linear
         return Likelihood(
             self.rows, self.y, self.data.row_weights, family, level.scale, level.df, linear, self.columns
         )

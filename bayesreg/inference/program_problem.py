@@ -1,6 +1,6 @@
 """A NumPyro program bound to data: what every backend starts from when it has no closed forms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,8 +11,9 @@ import numpy as np
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
+from bayesreg.inference.own_parts import has_users_density
 from bayesreg.inference.problem import Problem
-from bayesreg.model.noise import ConstantNoise
+from bayesreg.inference.results import estimates
 from bayesreg.model.program import INPUT_GAIN, INPUT_MEAN, RAW_INPUTS, Program
 from bayesreg.model.snapshots import Snapshot
 from bayesreg.posterior.programs import ProgramDraws
@@ -46,11 +47,13 @@ class ProgramProblem:
         return problem
 
     @classmethod
-    def of_parts(cls, stock: Problem) -> "ProgramProblem":
-        model = stock.program
-        if isinstance(model.noise, ConstantNoise) and model.noise.std is not None:
-            model = replace(model, noise=replace(model.noise, std=model.noise.std / stock.scaling.y_scale))
-        return cls(stock.model, Program(Snapshot(model)), stock.data, stock)
+    def of_parts(cls, stock: Problem, for_sampling: bool = False) -> "ProgramProblem":
+        model = stock.program.for_scaled(stock.scaling.y_scale)
+        if for_sampling:
+            model = replace(model, prior=model.prior.for_sampling())
+        return cls(
+            stock.model, Program(Snapshot(model) if has_users_density(model) else model), stock.data, stock
+        )
 
     @cached_property
     def bound(self) -> BoundProgram:
@@ -75,17 +78,49 @@ class ProgramProblem:
         inputs = Inputs(X, y, uneven_weights(self.data), {})
         rng = np.random.default_rng(0)
         anywhere = {site.name: rng.uniform(-0.5, 0.5, site.shape) for site in self.bound.latent}
-        if self.stock is None:
-            checks.check_values(self.bound, inputs, anywhere)
+        checks.check_values(self.bound, inputs, anywhere)
+        if self.stock and self.stock.scaling.is_standardizing:
+            return inputs._replace(known=self.model.noise.known_sites(y, self.data.row_weights))
         return inputs._replace(known=_input_scalings(self.bound, inputs, anywhere))
+
+    def seeds(self, rng: np.random.Generator, restart: int) -> dict[str, Array]:
+        """For a `Model`, starting values of the sites that hold its weights."""
+        if self.stock is None:
+            return {}
+        layout, noise = self.stock.layout, self.model.noise
+        weights = layout.random_weights(rng, self.stock.X, restart)
+        if layout.intercepts:
+            support = noise.support(layout.inputs, self.bound.y_shape)
+            weights[-layout.intercepts :] = noise.starting_output(
+                np.average(self.stock.y, 1, self.data.row_weights), support
+            )
+        shapes = {site.name: site.shape for site in self.bound.latent}
+        return {
+            name: value for name, value in layout.sites(weights).items() if shapes.get(name) == value.shape
+        }
 
     def posterior(self, sites: dict[str, Array], **others: Any) -> ProgramDraws:
         latent = tuple(site.name for site in self.bound.latent)
-        scaling = self.stock.scaling if self.stock else None
-        return ProgramDraws(sites, self.program, latent, self.data, scaling, self.inputs.known, **others)
+        scaling, known = self.stock.scaling if self.stock else None, self.inputs.known
+        sites = {name: sites[name] for name in self.bound.kept if name not in known}
+        return ProgramDraws(sites, self.program, latent, self.data, scaling, known, **others)
 
-    def fit_fields(self) -> dict[str, Any]:
-        return {"model": self.model, "data": self.data, "scaling": self.scaling}
+    def fit_fields(self, values: Mapping[str, Array]) -> dict[str, Any]:
+        """Those of a `Fit`. For a `Model` they include its weights, from typical `values` of its sites."""
+        fields = {"model": self.model, "data": self.data, "scaling": self.scaling}
+        if self.stock is None or not {"weight_precision", *self.stock.layout.sites(np.zeros(0))} <= set(
+            values
+        ):
+            return fields
+        layout, precision = self.stock.layout, values["weight_precision"]
+        if "noise_precision" in values:
+            return estimates(self.stock, layout.from_sites(values), precision, values["noise_precision"])
+        by_group = self.stock.by_group(precision)
+        return fields | {
+            "layout": layout,
+            "weight_vector": layout.from_sites(values),
+            "weight_precision": by_group,
+        }
 
     @property
     def notes(self) -> tuple[str, ...]:

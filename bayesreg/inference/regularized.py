@@ -64,6 +64,7 @@ class Regularized(Optimizing):
     curvature_penalty: float = 0.0
     early_stopping: EarlyStopping | None = None
     notices_replicates: ClassVar[bool] = False
+    uses_hyperprior: ClassVar[bool] = False
     _estimating_tolerance: ClassVar[float] = 3e-5
 
     def __post_init__(self) -> None:

@@ -60,7 +60,7 @@ def bounds_touched(problem: Problem, precision: Array | None, noise_precision: A
 
 def gaussian_posterior(problem: Problem, mode: Mode) -> GaussianPosterior:
     network = LinearizedNetwork(problem.layout, mode.point.weights, mode.approximation.root)
-    level, family = mode.level, problem.model.noise.family
+    level, family = mode.level, problem.model.additive_noise.family
     field = _noise_field(problem, level)
     left = observations_left(problem, mode)
     if not problem.noise.can_interpolate:

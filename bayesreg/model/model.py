@@ -1,6 +1,6 @@
 """The model: a network, a prior and a noise model, which together are a NumPyro program."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -24,9 +24,10 @@ class Model:
     Parameters
     ----------
     network : MLP, Linear or Function
-    prior : priors.Gaussian, priors.Laplace or priors.Flat, optional
+    prior : one of `bayesreg.priors`, optional
         By default it is flat for a `Function`, and Gaussian for the others.
-    noise : noise.Gaussian, noise.Laplace, noise.StudentT or noise.Heteroscedastic
+    noise : one of `bayesreg.noise`
+        The likelihood: Gaussian by default.
     outputs : int, optional
         The number of columns of a two-dimensional y. Needed only to simulate one with ``y=None``.
 
@@ -59,11 +60,23 @@ class Model:
         y = None if y is None else _floats(y)
         shape = self._shape_of_y(X) if y is None else y.shape
         layout = Layout(self.network, X.shape[1], shape[1] if len(shape) > 1 else 1)
-        f = numpyro.deterministic("f", layout(self.prior.sites(layout), X).T.reshape(shape))
-        scale, df = self.noise.scale_sites(X, layout.outputs), self.noise.df_sites(layout.outputs)
-        observation = self.noise.family.distribution(f, scale[0] if f.ndim == 1 else scale.T, df)
-        with count_rows(sample_weight, f.ndim):
+        output = layout(self.prior.sites(layout), X).T.reshape(shape)
+        f = numpyro.deterministic("f", self.noise.function(output))
+        observation = self.noise.distribution(f, X)
+        with count_rows(sample_weight, f.ndim - observation.event_dim):
             numpyro.sample("y", observation, obs=y)
+
+    @property
+    def additive_noise(self) -> noises.AdditiveNoise:
+        """For the closed forms, which meet no other kind."""
+        assert isinstance(self.noise, noises.AdditiveNoise)
+        return self.noise
+
+    def for_scaled(self, y_scale: Any) -> "Model":
+        """The same model of y divided by `y_scale`."""
+        if not isinstance(self.noise, noises.ConstantNoise) or self.noise.std is None:
+            return self
+        return replace(self, noise=replace(self.noise, std=self.noise.std / y_scale))
 
     def _shape_of_y(self, X: Any) -> tuple[int, ...]:
         if self.outputs is not None:
@@ -81,6 +94,8 @@ class Model:
         shape = type(noise).__name__
         if isinstance(noise, noises.Heteroscedastic):
             shape = f"input-dependent {type(noise.base).__name__}"
+        elif isinstance(noise, noises.ZeroInflated | noises.Censored):
+            shape += f" {type(noise.base).__name__}"
         grouping = "in one group" if self.prior.groups == "all" else f"by {self.prior.groups}"
         prior = "flat prior" if self.prior.is_flat else f"{type(self.prior).__name__} prior {grouping}"
         return f"{text}, {prior}, {shape} noise"

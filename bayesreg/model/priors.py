@@ -1,7 +1,7 @@
 """Priors on the weights, and the hyperpriors that they take."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import jax
@@ -16,12 +16,15 @@ from bayesreg.model.groups import GROUPINGS, Groups, group_weights
 from bayesreg.model.hyperpriors import Gamma, Hyperprior, NonInformative, Zero, as_hyperprior
 from bayesreg.model.layout import Layout
 
-__all__ = ["Flat", "Gamma", "Gaussian", "Laplace", "NonInformative", "Prior"]
+__all__ = ["Flat", "Gamma", "Gaussian", "Horseshoe", "Laplace", "NonInformative", "Prior", "StudentT"]
 
 
 @dataclass(frozen=True)
 class Prior(ABC):
-    """Independent weights with density proportional to ``exp(-alpha * |w|**power / power)``.
+    """A prior on the weights, whose width is set by a precision, alpha, for each group of them.
+
+    Subclass it and write `distribution`; every backend then fits it. For sites of your own, such as a scale
+    for each weight, write `weight_sites` too.
 
     Parameters
     ----------
@@ -42,7 +45,8 @@ class Prior(ABC):
     hyperprior: Any = None
     intercept_std: float = 1e3
     firmness: float = 1.0
-    power: ClassVar[int]
+    power: ClassVar[int] = 2  # the width is alpha**(-1 / power)
+    has_pole: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_choice("groups", self.groups, GROUPINGS)
@@ -52,11 +56,16 @@ class Prior(ABC):
             object.__setattr__(self, "hyperprior", as_hyperprior(self.hyperprior))
 
     @abstractmethod
-    def distribution(self, precision: jax.Array) -> dist.Distribution: ...
+    def distribution(self, precision: jax.Array) -> dist.Distribution:
+        """Of the weights, given each one's alpha."""
 
-    @abstractmethod
+    def weight_sites(self, name: str, precision: jax.Array) -> jax.Array:
+        """Sample the weights, given each one's alpha, and return them. They must be at the site `name`."""
+        return numpyro.sample(name, self.distribution(precision).to_event(1))
+
     def precision_for(self, std: Array) -> Array:
-        """The alpha under which a weight has this deviation."""
+        """The alpha under which a weight has about this deviation."""
+        return std**-2.0
 
     def std_for(self, precision: Array) -> Array:
         return (self.precision_for(np.ones(())) / precision) ** (1 / self.power)
@@ -72,6 +81,10 @@ class Prior(ABC):
     def smooth(self) -> "Prior":
         """The Gaussian prior with the same groups and the default hyperprior, for finding a start."""
         return Gaussian(self.groups, None, self.intercept_std, self.firmness)
+
+    def for_sampling(self) -> "Prior":
+        """The same prior, with the sites that samplers move best on."""
+        return self
 
     def partition(self, layout: Layout) -> Groups:
         return group_weights(layout, self.groups, self.firmness)
@@ -91,7 +104,7 @@ class Prior(ABC):
         """Sample the precisions and weights, and return the flat weight vector."""
         groups = self.partition(layout)
         precision = self.hyperprior_for(layout).site(f"{prefix}weight_precision", len(groups))
-        weights = numpyro.sample(f"{prefix}weights", self.distribution(precision[groups.index]).to_event(1))
+        weights = self.weight_sites(f"{prefix}weights", precision[groups.index])
         if not layout.intercepts:
             return weights
         wide = self.intercept_distribution(layout.intercepts).to_event(1)
@@ -102,13 +115,53 @@ class Prior(ABC):
 class Gaussian(Prior):
     """Normal weights of variance 1/alpha: weight decay. See `Prior` for the options."""
 
-    power: ClassVar[int] = 2
+    def distribution(self, precision: jax.Array) -> dist.Distribution:
+        return dist.Normal(0.0, jax.lax.rsqrt(precision))
+
+
+@dataclass(frozen=True)
+class StudentT(Prior):
+    """Heavy-tailed weights of scale 1/sqrt(alpha), which lets a few be large. See `Prior` for other options.
+
+    Parameters
+    ----------
+    df : float
+        Degrees of freedom. The fewer, the heavier the tails.
+    """
+
+    df: float = field(default=3.0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive("df", self.df)
+
+    def distribution(self, precision: jax.Array) -> dist.Distribution:
+        return dist.StudentT(float(self.df), 0.0, jax.lax.rsqrt(precision))
+
+
+@dataclass(frozen=True)
+class Horseshoe(Prior):
+    """Normal weights, each with a half-Cauchy scale of its own times 1/sqrt(alpha). See `Prior` for options.
+
+    It shrinks most weights hard and leaves a few alone. Its density has a pole at zero, so `MAP` refuses it.
+    """
+
+    centred: bool = field(default=True, kw_only=True, repr=False)
+    has_pole: ClassVar[bool] = True
 
     def distribution(self, precision: jax.Array) -> dist.Distribution:
         return dist.Normal(0.0, jax.lax.rsqrt(precision))
 
-    def precision_for(self, std: Array) -> Array:
-        return std**-2.0
+    def weight_sites(self, name: str, precision: jax.Array) -> jax.Array:
+        scale = numpyro.sample(f"{name}_scale", dist.HalfCauchy(jnp.ones_like(precision)).to_event(1))
+        if self.centred:
+            return super().weight_sites(name, precision / scale**2)
+        unit = super().weight_sites(f"{name}_unit", jnp.ones_like(precision))
+        return numpyro.deterministic(name, unit * (scale * jax.lax.rsqrt(precision)))
+
+    def for_sampling(self) -> Prior:
+        """A sampler cannot follow a weight into the funnel of its own scale, so it gets a product."""
+        return replace(self, centred=False)
 
 
 @dataclass(frozen=True)
@@ -118,8 +171,6 @@ class Flat(Prior):
     It suits a `Function` or `Linear` model with fewer parameters than rows. `groups` matters only to
     `Regularized`, whose `strength` is zero under this prior unless you give one.
     """
-
-    power: ClassVar[int] = 2
 
     def __post_init__(self) -> None:
         if self.hyperprior is not None:

@@ -14,6 +14,7 @@ from bayesreg.posterior.components import Components
 _BLOCK_ELEMENTS = 2**22
 # Each block of rows costs a pass over all the draws, so ever smaller blocks would take their square.
 LEAST_ROWS = 64
+GAUSSIAN_CHAINS = 4  # that independent draws are dealt into
 
 
 def row_blocks(rows: int, per_row: int, elements: int = _BLOCK_ELEMENTS, least: int = 1) -> list[slice]:

@@ -38,8 +38,11 @@ _CLASSES = {
     "model.layout": "Layout",
     "model.model": "Model",
     "model.networks": "Linear MLP Standardizing",
-    "model.noise": "noise.Gaussian noise.Laplace Heteroscedastic StudentT",
-    "model.priors": "Flat priors.Gaussian priors.Laplace",
+    "model.noise.additive": "noise.Gaussian noise.Laplace Heteroscedastic StudentT",
+    "model.noise.censored": "Censored",
+    "model.noise.linked": "Beta noise.Gamma LogNormal NegativeBinomial Poisson",
+    "model.noise.zero_inflated": "ZeroInflated",
+    "model.priors": "Flat priors.Gaussian Horseshoe priors.Laplace priors.StudentT",
     "model.program": "Program",
     "optimize.optimizers": "BFGS ConjugateGradient GaussNewton LBFGS LevenbergMarquardt Newton "
     "SteepestDescent StochasticGradient",

@@ -24,6 +24,7 @@ class Components(ABC):
     function_variance: Array | None
     level_df: float | None = None
     is_discrete: bool = False
+    limits: tuple[float, ...] = ()  # bounds on y, which may have some probability of their own
 
     @property
     def function(self) -> Array:

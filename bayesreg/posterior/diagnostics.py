@@ -17,7 +17,7 @@ _DRAWS_A_THREAD = 2**17  # ranking so many takes far longer than handing them ov
 
 
 class ConvergenceWarning(UserWarning):
-    """A sampler ended with draws that do not pass its diagnostics."""
+    """A sampler's draws do not pass its diagnostics, or the search of a NumPyro model found no sound end."""
 
 
 def superchain_count(chains: int) -> int:

@@ -17,20 +17,17 @@ from bayesreg.data.tables import Array
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import Function
 from bayesreg.posterior import parameters, relevance, storage
-from bayesreg.posterior.base import Draws, OverUnknowns, Posterior, Predictor
+from bayesreg.posterior.base import GAUSSIAN_CHAINS, Draws, OverUnknowns, Posterior, Predictor
 from bayesreg.posterior.devices import OnDevice
 from bayesreg.posterior.diagnostics import Diagnostics
-from bayesreg.posterior.export import NETCDF, check_size, to_datatree
+from bayesreg.posterior.export import NETCDF, to_datatree
 from bayesreg.posterior.portable import writing
 from bayesreg.posterior.prediction import Prediction
-from bayesreg.posterior.sampled import SampledPosterior
 from bayesreg.posterior.summary import Summary, summarize
 from bayesreg.posterior.support import Support
 
 if TYPE_CHECKING:
     from xarray import DataTree
-
-_GAUSSIAN_CHAINS = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -145,27 +142,39 @@ class Fit:
         """A sampler's own draws, or four chains of `draws` independent ones from an approximation."""
         check_count("draws", draws)
         return OnDevice(self.posterior, self.devices).draws(
-            (_GAUSSIAN_CHAINS, draws), np.random.default_rng(seed)
+            (GAUSSIAN_CHAINS, draws), np.random.default_rng(seed)
         )
 
     def function_draws(self, X: Any, *, draws: int = 500, seed: int = 0) -> Array:
         """Draws of the function without noise, as (chain, draw, rows[, outputs]); see `draws`."""
         return self.data.shaped_like_y(self.draws(draws, seed).function(self.data.new_inputs(X)))
 
-    def to_arviz(self, *, draws: int = 500, seed: int = 0, rows: Any = slice(None)) -> "DataTree":
-        """The posterior as an `xarray.DataTree`, with "f", "y" and the log-likelihood in y's units.
+    def to_arviz(
+        self,
+        *,
+        draws: int = 500,
+        seed: int = 0,
+        rows: Any = slice(None),
+        prior: bool = True,
+        by_output: bool = False,
+    ) -> "DataTree":
+        """The posterior as an `xarray.DataTree`, with "f", "y" and "noise_std" in y's units.
 
-        Approximate posteriors are drawn through the linearised network. `rows` selects training rows.
+        Parameters
+        ----------
+        draws : int
+            From the prior, and for each of the four chains of a Gaussian posterior.
+        rows : slice or array
+            The training rows to include.
+        prior : bool
+            Add the groups "prior", "prior_predictive" and "log_prior", where the fit has one model's prior.
+            The first call for each shape of model takes some seconds to compile them.
+        by_output : bool
+            Give the log-likelihood of each output, as `loo_pit` needs, and not that of each whole row.
         """
-        groups = None if self.weight_precision is None else list(self.weight_precision)
-        rng, data = np.random.default_rng([seed, 1]), self.data.take(rows)
         check_count("draws", draws)
-        if isinstance(self.posterior, SampledPosterior):
-            check_size(self.posterior.size, data.y.size)
-        else:
-            check_size(_GAUSSIAN_CHAINS * draws, max(data.y.size, self.layout.size if self.layout else 0))
-        numbers = np.arange(len(self.data.X))[rows]
-        return to_datatree(self.draws(draws, seed), data, numbers, groups, self.sample_stats, rng)
+        has_prior = prior and not self.is_committee and getattr(self.method, "uses_hyperprior", False)
+        return to_datatree(self, draws, seed, rows, has_prior, by_output)
 
     def save(self, path: Any) -> None:
         """Write the whole fit, with its training rows, to one file that `bayesreg.load` reads."""
@@ -188,9 +197,9 @@ class Fit:
         return writing.write(self, path, exact)
 
     def parameters(self, probability: float = 0.9) -> pd.DataFrame:
-        """A `Function`'s parameters, or a NumPyro model's sites: `mean`, `std`, `lower` and `upper`.
+        """The parameters of a line, a `Function` or a NumPyro model: `mean`, `std`, `lower` and `upper`.
 
-        These allow for the noise level being estimated. A `Function`'s `standard_error` does not: it is what
+        These allow for the noise level being estimated. `standard_error` does not: it is what
         least-squares programs report. For a NumPyro model the optimising backends add the `mode`.
         """
         check_probability("probability", probability)

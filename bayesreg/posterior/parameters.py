@@ -1,68 +1,134 @@
-"""The parameters of a `Function` or a NumPyro model, by name, with their uncertainty."""
+"""The parameters of a line, a `Function` or a NumPyro model, by name and in the user's units."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse, special
 
 from bayesreg.data.tables import Array
 from bayesreg.model.layout import Layout
+from bayesreg.model.model import Model
 from bayesreg.model.networks import Function
 from bayesreg.posterior.gaussian import GaussianPosterior
-from bayesreg.posterior.programs import ProgramDraws
 from bayesreg.posterior.unknown_level import variance_factor
 
 if TYPE_CHECKING:
     from bayesreg.posterior.fit import Fit
 
+_DRAWS = 5000  # for each chain, from a mixture of Gaussians
+_OF_NOISE = ("noise_dispersion", "noise_zero_share")
+
 
 def table(fit: "Fit", probability: float) -> pd.DataFrame:
-    tail = (1 + probability) / 2
-    if is_of_program(fit):
-        draws = _site_draws(fit)
-        found = draws.quantile([1 - tail, tail]).T.set_axis(["lower", "upper"], axis=1)
-        found = pd.concat([draws.mean().rename("mean"), draws.std(ddof=0).rename("std"), found], axis=1)
-        mode = getattr(fit.posterior, "mode", None)
-        return found.assign(mode=np.hstack([np.ravel(v) for v in mode.values()])) if mode else found
-    layout = _layout(fit)
-    if isinstance(fit.posterior, GaussianPosterior):
-        mean, df = fit.posterior.network.weights, fit.posterior.level_df
-        error = np.linalg.norm(fit.posterior.network.root, axis=0) * np.mean(fit.posterior.calibration)
+    tail, posterior = (1 + probability) / 2, fit.posterior
+    if isinstance(posterior, GaussianPosterior):
+        units, df = _UserUnits.of(fit), posterior.level_df
+        mean = units(posterior.network.weights)
+        error = np.linalg.norm(_spread(fit, units), axis=0) * np.mean(posterior.calibration)
         reach = error * (special.ndtri(tail) if df is None else special.stdtrit(df, tail))
-        std, ends = error * np.sqrt(variance_factor(df)), np.array([mean - reach, mean + reach])
-    else:
-        draws = _draws(fit, layout)
-        mean, std, ends = draws.mean(axis=0), draws.std(axis=0), np.quantile(draws, [1 - tail, tail], axis=0)
-        error = np.full(len(mean), np.nan)
-    columns = {"mean": mean, "std": std, "lower": ends[0], "upper": ends[1], "standard_error": error}
-    return pd.DataFrame(columns, _names(layout)).iloc[_given_order(layout)]
+        columns = {"mean": mean, "std": error * np.sqrt(variance_factor(df)), "lower": mean - reach}
+        return pd.DataFrame(columns | {"upper": mean + reach, "standard_error": error}, units.names)
+    draws = _draws(fit)
+    lower, upper = np.quantile(draws, [1 - tail, tail], axis=0)
+    found = pd.DataFrame({"mean": draws.mean(), "std": draws.std(ddof=0), "lower": lower, "upper": upper})
+    if isinstance(fit.model, Model):
+        return found.assign(standard_error=np.nan)
+    mode = getattr(posterior, "mode", None)
+    return found.assign(mode=np.hstack([np.ravel(value) for value in mode.values()])) if mode else found
 
 
 def correlations(fit: "Fit") -> pd.DataFrame:
-    if is_of_program(fit):
-        draws = _site_draws(fit)
-        with np.errstate(invalid="ignore", divide="ignore"):  # a site that is held has none
-            return pd.DataFrame(np.atleast_2d(np.corrcoef(draws.T)), draws.columns, draws.columns)
-    layout = _layout(fit)
     if isinstance(fit.posterior, GaussianPosterior):
-        spread = fit.posterior.network.root
+        names, spread = (units := _UserUnits.of(fit)).names, _spread(fit, units)
     else:
-        spread = (draws := _draws(fit, layout)) - draws.mean(axis=0)
-    with np.errstate(invalid="ignore"):  # a pruned parameter has none
+        names, spread = (draws := _draws(fit)).columns, (draws - draws.mean()).to_numpy()
+    with np.errstate(invalid="ignore"):  # a parameter that is pruned or held has none
         unit = spread / np.linalg.norm(spread, axis=0)
-    order = _given_order(layout)
-    return pd.DataFrame(unit.T @ unit, _names(layout), _names(layout)).iloc[order, order]
+    return pd.DataFrame(unit.T @ unit, names, names)
 
 
-def is_of_program(fit: "Fit") -> bool:
-    """Whether its sites are in the user's own units."""
-    posterior = fit.posterior
-    return isinstance(posterior, ProgramDraws) and fit.layout is None and not fit.scaling.x_mean.any()
+def are_named(fit: "Fit") -> bool:
+    if not isinstance(fit.model, Model):
+        return True
+    is_line = fit.layout is not None and fit.layout.is_linear and not fit.is_committee
+    is_law = fit.layout is not None and isinstance(fit.layout.network, Function)
+    return is_law or (is_line and fit.scaling.warp is None and fit.scaling.axes is None)
 
 
-def _site_draws(fit: "Fit") -> pd.DataFrame:
-    sites = fit.posterior.pooled  # type: ignore[attr-defined]
+@dataclass(frozen=True, eq=False)
+class _UserUnits:
+    """The parameters are ``weights @ matrix + offset``."""
+
+    names: pd.Index
+    matrix: Any
+    offset: Any = 0.0
+
+    def __call__(self, weights: Array) -> Array:
+        return weights @ self.matrix + self.offset
+
+    @classmethod
+    def of(cls, fit: "Fit") -> "_UserUnits":
+        if fit.layout is None or not are_named(fit):
+            raise ValueError(
+                "named parameters need a NumPyro model, or a Model with a Function or Linear; a network's "
+                "weights mean nothing one by one, so see relevance() or to_arviz()"
+            )
+        return cls._of_line(fit, fit.layout) if fit.layout.is_linear else cls._of_law(fit.layout)
+
+    @classmethod
+    def _of_law(cls, layout: Layout) -> "_UserUnits":
+        """JAX sorts a dict's keys; this puts the parameters back as the user listed them."""
+        init = getattr(layout.network, "init", None)
+        rank = {str(key): at for at, key in enumerate(init)} if isinstance(init, dict) else {}
+        ranks = [rank.get(block.layer, 0) for block in layout.blocks for _ in range(block.size)]
+        order = np.argsort(ranks, kind="stable")
+        names = [name for block in layout.blocks for name in _elements(block.name, block.shape)]
+        return cls(
+            pd.Index(names, name="parameter")[order], sparse.eye_array(layout.size, format="csc")[:, order]
+        )
+
+    @classmethod
+    def _of_line(cls, fit: "Fit", layout: Layout) -> "_UserUnits":
+        scaling, known = fit.scaling, getattr(fit.posterior, "known", {})
+        kept: Any = slice(None) if scaling.columns is None else scaling.columns
+        gain, centre = scaling.x_gain[kept], scaling.x_mean[kept]
+        y_mean, y_scale = known.get("y_mean", scaling.y_mean), known.get("y_scale", scaling.y_scale)
+        names, outputs = list(scaling.names(fit.data.input_names)), sparse.diags_array(y_scale)
+        labels = [""] if fit.data.targets.is_vector else [f"{name}: " for name in fit.data.output_names]
+        index = [label + name for label in labels for name in names]
+        matrix, offset = sparse.kron(outputs, sparse.diags_array(gain)), np.zeros(len(index))
+        if layout.intercepts:
+            matrix = sparse.block_array(
+                [[matrix, sparse.kron(outputs, -(gain * centre)[:, None])], [None, outputs]]
+            )
+            index, offset = index + [f"{label}intercept" for label in labels], np.append(offset, y_mean)
+        return cls(pd.Index(index, name="parameter"), matrix.tocsc(), offset)
+
+
+def _spread(fit: "Fit", units: _UserUnits) -> Array:
+    """A root of a Gaussian posterior's covariance."""
+    root = fit.posterior.network.root  # type: ignore[attr-defined]
+    return (root if isinstance(root, np.ndarray) else root @ np.eye(len(root.scale))) @ units.matrix
+
+
+def _draws(fit: "Fit") -> pd.DataFrame:
+    """One column for each parameter."""
+    if not isinstance(fit.model, Model):
+        return _frame(fit.posterior.pooled)  # type: ignore[attr-defined]
+    units, drawn = _UserUnits.of(fit), fit.draws(_DRAWS).variables
+    assert fit.layout is not None
+    weights = pd.DataFrame(
+        units(fit.layout.from_sites(drawn).reshape(-1, fit.layout.size)), columns=units.names
+    )
+    # These have no units, whereas a precision is of the standardised data.
+    own = {name: drawn[name].reshape(len(weights), -1) for name in _OF_NOISE if name in drawn}
+    return weights.join(_frame({name: values.squeeze() for name, values in own.items()})) if own else weights
+
+
+def _frame(sites: Mapping[str, Array]) -> pd.DataFrame:
     names = [name for site, values in sites.items() for name in _elements(site, values.shape[1:])]
     draws = np.hstack([values.reshape(len(values), -1) for values in sites.values()])
     return pd.DataFrame(draws.astype(float), columns=pd.Index(names, name="parameter"))
@@ -70,28 +136,3 @@ def _site_draws(fit: "Fit") -> pd.DataFrame:
 
 def _elements(name: str, shape: tuple[int, ...]) -> list[str]:
     return [name + (f"[{', '.join(map(str, at))}]" if at else "") for at in np.ndindex(shape)]
-
-
-def _layout(fit: "Fit") -> Layout:
-    if fit.layout is None or not isinstance(fit.layout.network, Function):
-        raise ValueError(
-            "named parameters need a NumPyro model, or a Model with a Function; for other fits see to_arviz"
-        )
-    return fit.layout
-
-
-def _draws(fit: "Fit", layout: Layout) -> Array:
-    return layout.from_sites(fit.draws(5000).variables).reshape(-1, layout.size)
-
-
-def _given_order(layout: Layout) -> Array:
-    """JAX sorts a dict's keys; this puts the parameters back as the user listed them."""
-    init = getattr(layout.network, "init", None)
-    rank = {str(key): at for at, key in enumerate(init)} if isinstance(init, dict) else {}
-    ranks = [rank.get(block.layer, 0) for block in layout.blocks for _ in range(block.size)]
-    return np.argsort(ranks, kind="stable")
-
-
-def _names(layout: Layout) -> pd.Index:
-    names = [name for block in layout.blocks for name in _elements(block.name, block.shape)]
-    return pd.Index(names, name="parameter")

@@ -196,7 +196,7 @@ def _quantile(parts: Sequence[Components], at: Array, probability: float, mean: 
         )
     if only.is_discrete and np.isfinite(std).all():
         return _whole_quantile(parts, at, probability, mean, std)
-    unit = np.where(np.isfinite(std), std, 1.0)
+    unit = np.where(np.isfinite(std) & (std > 0), std, 1.0)
 
     def excess(z: Array, output: Array, row: Array) -> Array:
         y = mean[:, row.ravel()] + z.ravel() * unit[:, row.ravel()]
@@ -206,4 +206,7 @@ def _quantile(parts: Sequence[Components], at: Array, probability: float, mean: 
     cells = tuple(np.indices(mean.shape))
     bracket = elementwise.bracket_root(excess, normal - 0.3, normal + 0.3, args=cells).bracket
     tolerances = {"xatol": 1e-9, "fatol": 1e-7 * min(probability, 1 - probability)}
-    return mean + unit * elementwise.find_root(excess, bracket, args=cells, tolerances=tolerances).x
+    found = mean + unit * elementwise.find_root(excess, bracket, args=cells, tolerances=tolerances).x
+    for limit in only.limits:
+        found = np.where(np.abs(found - limit) <= 2 * tolerances["xatol"] * unit, limit, found)
+    return found

@@ -135,7 +135,7 @@ class _ProgramComponents(Components):
         self._X = self._padded(scaling.inputs(X) if scaling else X)
         self._any_y = np.tile(posterior.data.y[0], (len(X), 1)).T
         self.weight, self.function_variance = np.full(posterior.size, 1 / posterior.size), None
-        self.is_discrete = posterior.bound.is_discrete
+        self.is_discrete, self.limits = posterior.bound.is_discrete, posterior.bound.limits
         with computing_on([self._device]):
             first = jax.tree.map(lambda values: values[0], posterior.states)
             checks.check_new_rows(posterior.bound, first, self._X, self._scaled(self._any_y))

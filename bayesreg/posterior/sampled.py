@@ -11,7 +11,7 @@ from bayesreg.curvature.binding import bind
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.model.layout import Layout
-from bayesreg.model.noise import Heteroscedastic, Noise
+from bayesreg.model.noise import AdditiveNoise, Heteroscedastic
 from bayesreg.posterior.base import Draws, Posterior
 from bayesreg.posterior.components import NoisyComponents
 
@@ -49,7 +49,7 @@ class SampledPosterior(Posterior):
 @dataclass(frozen=True, eq=False)
 class NetworkDraws(SampledPosterior):
     layout: Layout
-    noise: Noise
+    noise: AdditiveNoise
     scaling: Scaling
 
     @cached_property

@@ -7,15 +7,15 @@ import pandas as pd
 
 from bayesreg.data.tables import encoded
 from bayesreg.model.model import Model
-from bayesreg.model.networks import MLP, Function
+from bayesreg.model.networks import MLP
 from bayesreg.model.program import Program
-from bayesreg.posterior.parameters import is_of_program
+from bayesreg.posterior.parameters import are_named
 
 if TYPE_CHECKING:
     from bayesreg.posterior.fit import Fit
 
 _CROWDED, _ROWS_A_WEIGHT = 0.85, 10
-_MOST_SHOWN_OF_A_SITE = 9
+_MOST_ROWS, _MOST_SHOWN_OF_A_SITE = 40, 9
 
 
 class Summary(str):
@@ -59,12 +59,8 @@ def summarize(fit: "Fit") -> Summary:
     sections = ["\n".join(f"{name:<21} {text}" for name, text in facts.items())]
     if fit.members:
         sections.append(_text(_members(fit)))
-    if fit.layout is not None and isinstance(fit.layout.network, Function):
-        sections.append(
-            _text(fit.parameters().dropna(axis=1).rename(columns={"lower": "5%", "upper": "95%"}))
-        )
-    if is_of_program(fit):
-        sections.append(_small_sites(fit))
+    if are_named(fit) and (fit.layout is None or fit.layout.size <= _MOST_ROWS):
+        sections.append(_parameters(fit))
     if fit.weight_precision is not None and any(fit.weight_precision.values()) and not fit.is_committee:
         groups = {
             "alpha": fit.weight_precision,
@@ -86,10 +82,10 @@ def summarize(fit: "Fit") -> Summary:
     )
 
 
-def _small_sites(fit: "Fit") -> str:
-    table = fit.parameters().rename(columns={"lower": "5%", "upper": "95%"})
+def _parameters(fit: "Fit") -> str:
+    table = fit.parameters().dropna(axis=1, how="all").rename(columns={"lower": "5%", "upper": "95%"})
     sites = pd.Series([name.partition("[")[0] for name in table.index], table.index)
-    is_shown = sites.map(sites.value_counts()) <= _MOST_SHOWN_OF_A_SITE
+    is_shown = sites.map(sites.value_counts()) <= (_MOST_ROWS if fit.layout else _MOST_SHOWN_OF_A_SITE)
     others = ", ".join(sites[~is_shown].unique())
     return "\n".join(
         [_text(table[is_shown])] * int(is_shown.any()) + [f"parameters() also has {others}."] * bool(others)
@@ -102,7 +98,7 @@ def _weight_count(fit: "Fit") -> int:
 
 
 def _text(table: pd.DataFrame) -> str:
-    return table.to_string(float_format=lambda value: f"{value:.4g}", max_rows=40)
+    return table.to_string(float_format=lambda value: f"{value:.4g}", max_rows=_MOST_ROWS)
 
 
 def _members(fit: "Fit") -> pd.DataFrame:

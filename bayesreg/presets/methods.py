@@ -40,6 +40,7 @@ class _ForeseeHagan(Method):
     mu_inc: float = 10.0
     mu_max: float = 1e10
     notices_replicates: ClassVar[bool] = False
+    uses_hyperprior: ClassVar[bool] = False
     # brnn has no output bias, adds mu to twice the curvature, and counts gamma at the weights before a step.
     _is_brnn: ClassVar[bool] = False
 

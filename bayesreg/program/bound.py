@@ -1,7 +1,6 @@
 """A NumPyro program bound to the shapes of some data, with the role of each site worked out."""
 
 import math
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,7 +15,9 @@ from numpyro.distributions.transforms import IdentityTransform, IndependentTrans
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.fields import Fields
+from bayesreg.model.handlers import HANDLER_LOCK
 from bayesreg.model.model import count_rows
+from bayesreg.model.noise.base import bounds_of
 from bayesreg.model.program import INPUT_GAIN, INPUT_MEAN, RAW_INPUTS, Program
 from bayesreg.program import sites
 from bayesreg.program.dataflow import flows, merged
@@ -25,8 +26,6 @@ from bayesreg.program.fisher import parametrization_of
 Trace = dict[str, sites.Site]
 Values = Mapping[str, Any]
 INPUTS, TARGETS = 0, 1  # the labels of X and y among the sites' names, in a `Flow`
-# NumPyro has one stack of handlers for all threads, so whoever runs a program holds this.
-HANDLER_LOCK = threading.RLock()
 # By some words of JAX's own error.
 _ADVICE = {
     "string indexing": "asks X for a name, but gets a data frame as a matrix; pass dict(X) instead",
@@ -71,7 +70,7 @@ class BoundProgram:
     The likelihood is the sum of the sites `by_row`, which have a term for each row, and of those that are
     `pooled` over the rows. `derived` are the deterministic sites worth keeping with the draws. `unobserved`
     is what `obs_mask` adds for the rows that it hides, which nothing needs. `networks` names each
-    `latent_function`.
+    `latent_function`, and `limits` are the fixed bounds on y.
     """
 
     program: Program
@@ -88,6 +87,7 @@ class BoundProgram:
     networks: tuple[str, ...] = ()
     is_discrete: bool = False
     has_factors: bool = False
+    limits: tuple[float, ...] = ()
 
     def __call__(self, X: Any, y: Any, sample_weight: Any = None) -> None:
         y = y.reshape(len(X), *self.y_shape[1:])
@@ -182,6 +182,13 @@ class _Seen(NamedTuple):
     shape: tuple[int, ...]
     is_constrained: bool = False
     is_discrete: bool = False
+    limits: tuple[float, ...] = ()
+
+
+def _observed(site: sites.Site) -> _Seen:
+    support = site["fn"].support
+    limits = tuple(filter(math.isfinite, bounds_of(support)))
+    return _Seen("observed", _batch_shape(site), False, support.is_discrete, limits)
 
 
 def bind(program: Callable[..., Any], data: Dataset, x_shape: tuple[int, ...] | None = None) -> BoundProgram:
@@ -228,6 +235,7 @@ def _with_roles(blank: BoundProgram) -> BoundProgram:
         derived=tuple(n for n in named("deterministic") if n not in growing and not n.endswith(constants)),
         networks=tuple(n.rpartition("/")[0] for n in named("deterministic") if n.endswith(f"/{RAW_INPUTS}")),
         has_factors=len(of_data) < len(named("observed")),
+        limits=seen[observed].limits,
         is_discrete=seen[observed].is_discrete,
     )
 
@@ -284,9 +292,7 @@ def _survey(blank: BoundProgram, rows: int) -> dict[str, _Seen]:
         trace = handlers.trace(handlers.substitute(blank, substitute_fn=placeholder)).get_trace(X, y)
         for name, site in trace.items():
             if site["type"] == "sample":
-                found[name] = latent.get(name) or _Seen(
-                    "observed", _batch_shape(site), False, site["fn"].support.is_discrete
-                )
+                found[name] = latent.get(name) or _observed(site)
             elif site["type"] == "deterministic":
                 found[name] = _Seen("deterministic", jnp.shape(site["value"]))
 

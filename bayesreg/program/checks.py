@@ -137,6 +137,9 @@ def _probe(bound: BoundProgram, inputs: Inputs, free: dict[str, Any]) -> Any:
         site, rows = trace[bound.observed], jnp.arange(len(inputs.X)) // 2
         function, (distribution, counts) = bound.function_in(trace), sites.bare(site)
         is_possible = sites.predictive(site).support(site["value"])
+        if not distribution.event_dim:  # a Beta's support has its ends, but its density does not
+            is_at_limit = jnp.isin(site["value"], jnp.array(bound.limits))
+            is_possible &= ~is_at_limit | jnp.isfinite(distribution.log_prob(site["value"]))
         # A bound that a latent site sets may only need moving, and a masked value does not count.
         if distribution.event_dim or _has_moving_support(bound):
             is_possible = jnp.ones(bound.y_shape, bool)

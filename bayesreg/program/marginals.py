@@ -10,6 +10,9 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bayesreg.data.tables import Array
+from bayesreg.model.noise.zero_inflated import WithZeros
+
+_MOST_COUNT = 1e15
 
 
 def _binomial(d: Any) -> tuple[Any, ...]:
@@ -48,7 +51,7 @@ class Marginal:
     @classmethod
     def of(cls, distribution: Any) -> "Marginal | None":
         gate = None
-        if isinstance(distribution, dist.discrete.ZeroInflatedProbs):
+        if isinstance(distribution, dist.discrete.ZeroInflatedProbs | WithZeros):
             gate, distribution = distribution.gate, distribution.base_dist
         while isinstance(distribution, dist.ExpandedDistribution):
             distribution = distribution.base_dist
@@ -68,7 +71,13 @@ class Marginal:
         return below if self.gate is None else self.gate * (y >= 0) + (1 - self.gate) * below
 
     def simulate(self, rng: np.random.Generator) -> Array:
-        first, *others = self.arguments
-        first = first.astype(int) if self.name in ("binom", "betabinom") else first
-        drawn = np.reshape(self._family.rvs(first, *others, random_state=rng), first.shape).astype(float)
+        """NaN where a parameter has overflowed, as one drawn from a wide prior may."""
+        family, drawn = self._family, np.full(self.arguments[0].shape, np.nan)
+        with np.errstate(all="ignore"):
+            is_sound = np.isfinite(self.arguments).all(axis=0) & ~np.isnan(family.support(*self.arguments)[0])
+            if hasattr(family, "pmf"):
+                is_sound &= family.mean(*self.arguments) < _MOST_COUNT
+            first, *others = (values[is_sound] for values in self.arguments)
+            first = first.astype(int) if self.name in ("binom", "betabinom") else first
+            drawn[is_sound] = family.rvs(first, *others, random_state=rng)
         return drawn if self.gate is None else drawn * (rng.random(drawn.shape) >= self.gate)

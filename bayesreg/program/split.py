@@ -17,7 +17,7 @@ from bayesreg.program.fisher import parametrization_of
 _NORMAL = (dist.Normal, dist.MultivariateNormal)
 # A larger site that only shapes the noise is the weights of a model for the noise.
 _MOST_IN_A_NOISE_SITE = 16
-_MOST_TO_PROBE = 24  # each hyperparameter costs a fit of the weights, at every step
+MOST_TO_PROBE = 24  # each hyperparameter costs a fit of the weights, at every step
 
 
 @jax.tree_util.register_static
@@ -50,7 +50,7 @@ class Split:
     @property
     def has_smooth_marginal(self) -> bool:
         """Whether the weights have one mode that can be tracked, for few enough hyperparameters to probe."""
-        return not self.is_network and 0 < sum(site.size for site in self.hyperparameters) <= _MOST_TO_PROBE
+        return not self.is_network and 0 < sum(site.size for site in self.hyperparameters) <= MOST_TO_PROBE
 
     @property
     def weight_count(self) -> int:

@@ -56,7 +56,9 @@ def far_rows(recipes: list[Recipe], data: Dataset, fitted_rows: int, run: Run) -
     for is_linear in (True, False):
         if run.is_out_of_time():
             return none
-        recipe = next(r for r in recipes if r.is_linear == is_linear and r.model.noise.family is STUDENT)
+        recipe = next(
+            r for r in recipes if r.is_linear == is_linear and r.model.additive_noise.family is STUDENT
+        )
         suspect = is_far.any(axis=1)
         trusted = data if is_linear else replace(data, row_weights=data.row_weights * ~suspect)
         problem = Problem(recipe.model, trusted.take(slice(fitted_rows)), recipe.scaling)

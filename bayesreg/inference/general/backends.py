@@ -14,10 +14,11 @@ from bayesreg.inference.loop import STEPS_A_ROUND, Ending, Settling, follow, net
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.run import Run
 from bayesreg.posterior.fit import Fit
-from bayesreg.program.split import split_of
+from bayesreg.program.split import MOST_TO_PROBE, split_of
 
 MOST_WEIGHTS = 4000  # the curvature is a dense matrix, and the fit holds draws
 _TOLERANCE = 1e-10  # for each observation, where there is no network
+_MANY_SCALES_TOLERANCE = 1e-7  # they creep on long after the predictions have settled
 _HANDOVER, _HANDOVER_STEPS = 1e-4, 60  # where MacKay's rule gives way to Newton's method, which ends sooner
 _GENTLY = float(np.log(1.5))  # the most that MAP moves a log precision in a step
 _RUNAWAY = 12.0  # a move of a log scale, from the evidence's choice, that no mode would explain
@@ -46,7 +47,8 @@ def _follow(
     split, tolerance = search.split, method.tolerance
     if tolerance is None:
         of_network = network_tolerance(search.count, split.weight_count, counts_weights)
-        tolerance = of_network if split.is_network else _TOLERANCE
+        tolerance = _TOLERANCE if len(search.hyperparameters) <= MOST_TO_PROBE else _MANY_SCALES_TOLERANCE
+        tolerance = of_network if split.is_network else tolerance
     settling = Settling(search, run, tolerance, method.max_steps)
     return follow(search, settling, 1 if split.is_quadratic else STEPS_A_ROUND, rule, may_go_back)
 
@@ -187,4 +189,9 @@ def regularized(method: Any, problem: ProgramProblem, run: Run, strength: float 
         set_power()
         ending = _follow(search, method, run, rule)
     nodes = [node_at(search, ending.mode, noise)]
-    return fit_of(method, search, _unless_interpolating(search, ending), nodes, run.rng(_DRAW_STREAM))
+    fields: dict[str, Any] = {}
+    if problem.stock is not None and strength is not None:  # the strength stands in for the precisions
+        fields = {"weight_precision": None, "strength": dict.fromkeys(problem.stock.group_names, strength)}
+    return fit_of(
+        method, search, _unless_interpolating(search, ending), nodes, run.rng(_DRAW_STREAM), **fields
+    )

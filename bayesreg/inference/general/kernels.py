@@ -48,8 +48,12 @@ def _cost(split: Split, at: At, w: jax.Array) -> jax.Array:
 
 
 @partial(jax.jit, static_argnums=0)
-def terms(split: Split, at: At, w: jax.Array) -> jax.Array:
-    return jnp.array(_terms(split, at, w))
+def terms(split: Split, at: At, w: jax.Array) -> tuple[jax.Array, Any]:
+    """The three terms; and, under a link such as the logarithm, the mean of what it gives."""
+    is_linked = split.through == "parameters" and not split.is_location
+    return jnp.array(_terms(split, at, w)), _pulled(split, _trace(split, at, w))[
+        :, 0
+    ].mean() if is_linked else 0.0
 
 
 def _pulled(split: Split, trace: Trace) -> jax.Array:

@@ -12,6 +12,7 @@ from bayesreg.data.tables import Array
 from bayesreg.inference.general.marginal import Node
 from bayesreg.inference.general.search import Mode, Search
 from bayesreg.inference.loop import Ending
+from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.optimize.newton import positive_part
 from bayesreg.posterior.fit import Fit
 from bayesreg.program.bound import Inputs
@@ -81,10 +82,10 @@ def fit_of(
     anchors, moves, hyperparameters = _draws(nodes, rng)
     states = np.vstack([anchors + moves, mode.weights]), np.vstack([hyperparameters, mode.hyperparameters])
     found = jax.device_get(_sites(split, problem.inputs, *states))
-    found = {name: found[name] for name in split.bound.kept}
+    at_mode = {name: found[name][-1] for name in split.bound.kept if name not in problem.inputs.known}
     posterior = problem.posterior(
         {name: values[:-1].reshape(_CHAINS, -1, *values.shape[1:]) for name, values in found.items()},
-        mode={name: values[-1] for name, values in found.items()},
+        mode=at_mode,
         tangent=tuple(unflattened(split.weights, part) for part in (anchors, moves))
         if split.is_linearized
         else None,
@@ -96,11 +97,20 @@ def fit_of(
         converged=ending.converged,
         stop_reason=ending.reason,
         effective_parameters=float(mode.determined.sum()),
-        effective_parameters_by_group={name: float(part.sum()) for name, part in determined.items()},
+        effective_parameters_by_group=_by_group(problem, determined),
         history=pd.DataFrame(search.history),
         notes=(_roles(split, hyperparameters), *problem.notes),
-        **problem.fit_fields() | fields,
+        **problem.fit_fields(at_mode) | fields,
     )
+
+
+def _by_group(problem: ProgramProblem, determined: dict[str, Array]) -> dict[str, float]:
+    """Gamma by site, or for a `Model` by the groups of its prior."""
+    if (stock := problem.stock) is not None:
+        groups, first = stock.model.prior.partition(stock.layout), next(iter(determined.values()))
+        if first.shape == groups.index.shape:
+            return stock.by_group(groups.sum(first))
+    return {name: float(part.sum()) for name, part in determined.items()}
 
 
 def _roles(split: Split, draws: Array) -> str:

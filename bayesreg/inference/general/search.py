@@ -20,6 +20,7 @@ from bayesreg.optimize.penalty import Penalty
 from bayesreg.program.split import Split, split_of
 
 _NEWTON_STEPS = 4  # for each update; the weights move before more would matter
+_MOST_LINKED_STEP = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +92,12 @@ class Search:
         return jax.tree.map(np.asarray, kernel(self.split, at, weights, *others))
 
     def at(self, weights: Array) -> Point:
-        return Point(weights, self._ask(kernels.terms, weights))
+        return Point(weights, np.append(*self._ask(kernels.terms, weights)))
 
     def __call__(self, point: Point) -> float:
+        # Under a log link the cost is flat on one side, so a leap far past the data looks like a gain.
+        if abs(point.values[-1] - self.point.values[-1]) > _MOST_LINKED_STEP:
+            return np.inf
         return float(point.values[0] + self.power * point.values[1])
 
     def bend(self, point: Point, direction: Array, expansion: Expansion) -> Array | None:
@@ -128,7 +132,7 @@ class Search:
 
     def mode(self) -> Mode:
         curvature, prior, _ = self._expansion(for_step=False)
-        state = self.point.weights, self.hyperparameters, self.power, self.point.values
+        state = self.point.weights, self.hyperparameters, self.power, self.point.values[:3]
         return Mode(*state, Cholesky.of(curvature, 0.0), prior, self.steps)
 
     def data_for_prior(self) -> float:
@@ -155,7 +159,7 @@ class Search:
             return placed
 
         def cost(part: Array) -> float:
-            return float(self._ask(kernels.terms, weights, h=whole(part)) @ factors + tilt @ part)
+            return float(self._ask(kernels.terms, weights, h=whole(part))[0] @ factors + tilt @ part)
 
         def derivatives(part: Array) -> tuple[Array, Array]:
             gradient, hessian = self._ask(kernels.by_hyperparameters, weights, h=whole(part))

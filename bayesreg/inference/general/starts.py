@@ -15,16 +15,17 @@ from bayesreg.data.tables import Array
 from bayesreg.inference.general.search import Search
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.run import Run
+from bayesreg.model.handlers import HANDLER_LOCK
 from bayesreg.posterior.fit import Fit
 from bayesreg.program import sites
-from bayesreg.program.bound import HANDLER_LOCK, BoundProgram, Inputs
+from bayesreg.program.bound import BoundProgram, Inputs
 from bayesreg.program.split import flattened, split_of
 
 # In prior deviations, or in units if those are less. Hidden units must differ, and a product of two
 # parameters must leave its saddle at zero.
 _NETWORK_JITTER, _FIRST_JITTER, _RESTART_JITTER = 0.8, 0.1, 1.0
 _WEAK_PRIOR = 2e-3  # its power while a network finds the rough shape
-_NOISE_STEPS, _ATTEMPTS = 60, 20
+_NOISE_STEPS, _MOST_WIDENINGS, _ATTEMPTS = 60, 40, 20  # the first two span any choice of units
 
 
 def _finite_or(fallback: Any, *attempts: Callable[[], Any]) -> Any:
@@ -92,12 +93,7 @@ def begin(
     """A search with its weights fitted roughly, the noise to match, and its priors at typical widths."""
     split, rng = split_of(problem.bound), run.rng(restart)
     given = {} if restart and split.is_network else given_values(init, problem)
-    if problem.stock is not None and not given:
-        stock, shapes = problem.stock, {site.name: site.shape for site in split.weights}
-        found = stock.layout.sites(stock.layout.random_weights(rng, stock.X, restart))
-        seeded = {name: value for name, value in found.items() if shapes.get(name) == value.shape}
-    else:
-        seeded = given
+    seeded = given or problem.seeds(rng, restart)
     centres, spreads = jax.device_get(_typical(problem.bound, problem.inputs, seeded))
     if outside := [name for name in given if not np.isfinite(centres[name]).all()]:
         raise ValueError(f"init[{outside[0]!r}] must lie within the bounds of that site's prior")
@@ -127,8 +123,9 @@ def begin(
     _fit_noise(search, noise)
     if not split.is_network:
         _fit_roughly(search, noise, run)
-        if split.is_linear:
-            _widen_priors(search, ~split.among_hyperparameters({*split.in_function, *given}))
+        if split.is_linear and split.weight_count < search.count / 2:
+            _fit_priors_to_weights(search, ~split.among_hyperparameters({*split.in_function, *given}))
+        _widen_priors(search, ~split.among_hyperparameters({*split.in_noise, *given}))
     elif not all(site.name in given for site in split.weights if site.size > 1):
         _fit_roughly(search, noise, run, only=~is_array)  # an offset would otherwise pass for noise
         search.reset_damping()
@@ -147,9 +144,23 @@ def _fit_noise(search: Search, noise: Array) -> float:
 
 
 def _widen_priors(search: Search, among: Array) -> None:
-    """Where a prior is far tighter than the data, the evidence is too flat to show which way is up."""
+    """Until the data count as much. Under a far tighter prior the evidence is flat, or has a false peak."""
+    # A wider prior lowers the curvature, unless its scale multiplies the weights.
+    sign = np.where(search.split.among_hyperparameters(search.split.in_function), 1, -1) * among
+    for _ in range(_MOST_WIDENINGS if among.any() else 0):
+        if search.data_for_prior() >= 1:
+            break
+        slope = sign * search.slopes(search.mode()).volume
+        if not np.abs(slope).max() > 0:
+            break
+        search.move_to(search.point.weights, search.hyperparameters + slope / np.abs(slope).max())
+        search.descend(1)
+
+
+def _fit_priors_to_weights(search: Search, among: Array) -> None:
+    """If the priors are too tight and the rows are plenty, set them from a fit that all but ignores them."""
     ratio = search.data_for_prior()
-    if ratio < 1 and among.any() and len(search.point.weights) < search.count / 2:
+    if ratio < 1 and among.any():
         search.move_to(search.point.weights, search.hyperparameters, power=ratio / 10)
         search.descend(3, enough=1e-3)
         search.move_to(search.point.weights, search.hyperparameters, power=1.0)

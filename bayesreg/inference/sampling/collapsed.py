@@ -98,7 +98,7 @@ class Collapsed:
         if layout.intercepts:
             ridge = jnp.column_stack([ridge, jnp.full(layout.outputs, prior.intercept_std**-2)])
         features, rest = self._features(weights.astype(X.dtype), X)
-        scale = self.model.noise.scale_sites(X, layout.outputs)
+        scale = self.model.additive_noise.scale_sites(X, layout.outputs)
         if multiplier is None:
             multiplier = jnp.ones((layout.outputs, 1)) * (1.0 if sample_weight is None else sample_weight)
         parts = zip(scale**-2, multiplier, ridge, y.T - rest, strict=True)
@@ -123,7 +123,7 @@ class CollapsedTarget(Target):
     program: Collapsed
 
     def condition(self, inputs: Inputs, power: Any, memory: dict[str, Any], key: jax.Array) -> dict[str, Any]:
-        given, noise = super().condition(inputs, power, memory, key), self.program.model.noise
+        given, noise = super().condition(inputs, power, memory, key), self.program.model.additive_noise
         if noise.family is NORMAL:
             return given
         counts = 1.0 if given["sample_weight"] is None else given["sample_weight"]
@@ -142,7 +142,7 @@ class CollapsedTarget(Target):
         return super().potential(inputs, _without_df(given), position)
 
     def draw(self, inputs: Inputs, given: dict[str, Any], position: jax.Array, key: jax.Array) -> Draw:
-        program, noise, df = self.program, self.program.model.noise, given.get("df")
+        program, noise, df = self.program, self.program.model.additive_noise, given.get("df")
         trace, (regressions, log_scale) = self._traced(
             program.regressions, inputs, position, **_without_df(given)
         )

@@ -130,16 +130,15 @@ class Sampling(Method):
     def fit(self, problem: Problem, run: Run) -> Fit:
         problem = discounted_for_sampling(as_begun(problem, self.checkpoint), run)
         if own_density(problem.model):
-            report = self._sample_program(ProgramProblem.of_parts(problem), run)
-            return Fit(method=self, **report | _estimates(problem, report))
+            return self.fit_program(ProgramProblem.of_parts(problem, for_sampling=True), run)
         plan, place, run = self.plan(problem.data, problem.layout.size, run)
         setup = starts.from_evidence(problem, superchain_count(plan.chains), run, self.collapse)
         sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, problem.data, plan, run))
 
         def posterior_of(sites: dict[str, Any]) -> tuple[SampledPosterior, list[str]]:
-            return NetworkDraws(sites, problem.layout, problem.program.noise, problem.scaling), _judged(
-                problem, sites
-            )
+            return NetworkDraws(
+                sites, problem.layout, problem.program.additive_noise, problem.scaling
+            ), _judged(problem, sites)
 
         report = sample_and_report(sampler, problem.data, posterior_of)
         return Fit(method=self, **report | _estimates(problem, report))
@@ -148,9 +147,6 @@ class Sampling(Method):
         pass
 
     def fit_program(self, problem: ProgramProblem, run: Run) -> Fit:
-        return Fit(method=self, **self._sample_program(problem, run), **problem.fit_fields())
-
-    def _sample_program(self, problem: ProgramProblem, run: Run) -> dict[str, Any]:
         plan, place, run = self.plan(problem.data, problem.size, run)
         setup = programs.setup_for(problem, superchain_count(plan.chains), run)
         sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, problem.data, plan, run))
@@ -158,11 +154,15 @@ class Sampling(Method):
         scalars = [site.name for site in problem.bound.latent if site.size == 1]
 
         def posterior_of(sites: dict[str, Any]) -> tuple[SampledPosterior, list[str]]:
-            posterior = problem.posterior({name: sites[name] for name in problem.bound.kept})
-            return posterior, _judged(problem.stock, sites) if problem.stock else scalars
+            return problem.posterior(sites), _judged(problem.stock, sites) if problem.stock else scalars
 
         report = sample_and_report(sampler, problem.data, posterior_of)
-        return report | {"notes": report["notes"] + problem.notes}
+        report["notes"] += problem.notes
+        return Fit(
+            method=self,
+            **report,
+            **problem.fit_fields(_typical(problem.stock, report) if problem.stock else {}),
+        )
 
     def _checkpoint(self, setup: starts.Setup, data: Dataset, plan: Plan, run: Run) -> Checkpoint | None:
         if self.checkpoint is None:
@@ -182,22 +182,31 @@ class Sampling(Method):
 
 def _judged(problem: Problem, sites: dict[str, Any]) -> list[str]:
     """The sites of a `Model` on which chains must agree."""
-    names = [name for name in sites if name.endswith(("precision", "noise_df"))]
+    names = [name for name in sites if name.endswith(("precision", "noise_df", "dispersion", "zero_share"))]
     return names + ["weights"] * ("weights" in sites and isinstance(problem.model.network, Function))
 
 
+def _typical(problem: Problem, report: dict[str, Any]) -> dict[str, Any]:
+    """The mean weights, and the median precisions."""
+    sites = report["posterior"].pooled
+    typical = {name: np.median(draws, axis=0) for name, draws in sites.items() if name.endswith("precision")}
+    # Units swap places and signs, so their mean is no network.
+    middle = np.argsort(report["sample_stats"]["lp"], axis=None)[report["posterior"].size // 2]
+    for name in sites.keys() & {"weights", "intercept"}:
+        typical[name] = (
+            sites[name][middle] if isinstance(problem.model.network, MLP) else sites[name].mean(axis=0)
+        )
+    return typical
+
+
 def _estimates(problem: Problem, report: dict[str, Any]) -> dict[str, Any]:
-    """The weights and precisions of a `Fit`, unless a part of the user's own has other sites."""
-    sites, names = report["posterior"].pooled, ("weight_precision", "noise_precision")
-    if not {*names, *problem.layout.sites(np.zeros(problem.layout.size))} <= set(sites):
-        return {"model": problem.model, "data": problem.data, "scaling": problem.scaling}
-    draws = problem.layout.from_sites(sites)
-    weights = draws.mean(axis=0)
-    if isinstance(problem.model.network, MLP):  # units swap places and signs, so their mean is no network
-        weights = draws[np.argsort(report["sample_stats"]["lp"], axis=None)[len(draws) // 2]]
-    reason = report["stop_reason"] + bounds_touched(problem, *(sites[name] for name in names))
-    medians = (np.median(sites[name], axis=0) for name in names)
-    return {"stop_reason": reason, **estimates(problem, weights, *medians)}
+    """The weights and precisions of a `Fit`."""
+    typical, names = _typical(problem, report), ("weight_precision", "noise_precision")
+    reason = report["stop_reason"] + bounds_touched(problem, *map(report["posterior"].pooled.get, names))
+    return {
+        "stop_reason": reason,
+        **estimates(problem, problem.layout.from_sites(typical), *(typical[name] for name in names)),
+    }
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,16 @@
 """A NumPyro model that the user wrote, made ready for the sampler."""
 
-from dataclasses import replace
-
 import jax
 import numpy as np
 from scipy import optimize
 
 from bayesreg.data.tables import Array
-from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.general import backends
-from bayesreg.inference.problem import Problem
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.run import Run
 from bayesreg.inference.sampling.metric import MOST_DENSE, Metric
 from bayesreg.inference.sampling.starts import Setup
 from bayesreg.inference.sampling.targets import Target, potential_and_gradient
-from bayesreg.model.model import Model
 from bayesreg.posterior import devices
 from bayesreg.program.bound import Inputs
 from bayesreg.program.split import flattened, split_of
@@ -27,11 +22,9 @@ _HYPERPARAMETER_SPREAD = 0.3  # of its logarithm, until warm-up finds better
 def setup_for(problem: ProgramProblem, count: int, run: Run) -> Setup:
     """With `count` separate starts."""
     target = Target(problem.bound, tuple((site.name, site.shape) for site in problem.bound.latent))
-    inputs = problem.inputs
-    if problem.bound.networks and _can_optimise(problem):
+    if (problem.stock or problem.bound.networks) and _can_optimise(problem):
         return _from_evidence(problem, target, count, run.first(_SHARE_OF_BUDGET))
-    near = _stock_start(problem.stock, target, inputs, run) if problem.stock else None
-    return from_random_points(target, inputs, count, run, near)
+    return from_random_points(target, problem.inputs, count, run)
 
 
 def _can_optimise(problem: ProgramProblem) -> bool:
@@ -49,24 +42,12 @@ def _from_evidence(problem: ProgramProblem, target: Target, count: int, run: Run
     starts = [flattened(latent, split.free(mode.weights, mode.hyperparameters)) for mode in modes]
     loose = np.full(len(modes[0].hyperparameters), _HYPERPARAMETER_SPREAD)
     scale = flattened(latent, split.free(np.sqrt(modes[0].covariance.diagonal()), loose))
-    return Setup(target, problem.inputs, np.array(starts), Metric(scale))
+    is_dense = target.size <= MOST_DENSE and not split.is_network
+    return Setup(target, problem.inputs, np.array(starts), Metric(np.diag(scale) if is_dense else scale))
 
 
-def _stock_start(problem: Problem, target: Target, inputs: Inputs, run: Run) -> dict[str, Array]:
-    """Unconstrained values for some sites from a fit with the stock parts, which knows their units."""
-    stock = replace(problem, model=Model(problem.model.network, outputs=problem.model.outputs))
-    mode = Evidence(max_steps=60, tolerance=1e-4).search(stock, run.first(_SHARE_OF_BUDGET), 0).mode
-    found = stock.layout.sites(mode.point.weights) | {"noise_precision": mode.level.precision}
-    shapes = dict(target.latent)
-    found = {name: values for name, values in found.items() if shapes.get(name) == values.shape}
-    position = target.position(inputs, {name: np.ones(shape) for name, shape in shapes.items()} | found)
-    return {name: position[target.slices[name]] for name in found}
-
-
-def from_random_points(
-    target: Target, inputs: Inputs, count: int, run: Run, near: dict[str, Array] | None = None
-) -> Setup:
-    """Starts that are each moved some way uphill. The sites in `near` begin around those values."""
+def from_random_points(target: Target, inputs: Inputs, count: int, run: Run) -> Setup:
+    """Starts that are each moved some way uphill."""
     on_device = jax.device_put(inputs)
 
     def cost(position: Array) -> tuple[Array, Array]:
@@ -74,10 +55,8 @@ def from_random_points(
 
     def climb(number: int) -> Array:
         rng = run.rng(number)
-        for attempt in range(100):
+        for _ in range(100):
             start = rng.uniform(-1, 1, target.size)
-            for name, values in (near or {}).items() if not attempt else ():
-                start[target.slices[name]] = values * (1 + 0.05 * start[target.slices[name]])
             if all(np.isfinite(part).all() for part in cost(start)):
                 # Few steps: the mode of a hierarchical model is a funnel's tip, far from its bulk.
                 return optimize.minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 20}).x

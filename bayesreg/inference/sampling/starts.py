@@ -53,7 +53,7 @@ def from_evidence(
     target = (
         CollapsedTarget.of(Collapsed(model, layout), inputs) if is_collapsed else Target.of(model, inputs)
     )
-    has_memory = is_collapsed and model.noise.family is not NORMAL
+    has_memory = is_collapsed and model.additive_noise.family is not NORMAL
     return Setup(
         target,
         inputs,
@@ -62,7 +62,7 @@ def from_evidence(
         stack([_memory(problem, mode, known) for mode in modes]) if has_memory else {},
         _scales(problem, target),
         is_collapsed and isinstance(model.network, MLP),
-        f"{type(model.noise.family).__name__} {model.noise.fixed_df}",
+        f"{type(model.additive_noise.family).__name__} {model.additive_noise.fixed_df}",
     )
 
 
@@ -114,7 +114,7 @@ def _sites(problem: Problem, mode: Mode, target: Target) -> dict[str, Array]:
 
 def _memory(problem: Problem, mode: Mode, known: dict[str, Any]) -> dict[str, Array]:
     memory, df = {"residual": (problem.y - mode.point.values) / mode.level.scale}, mode.level.df
-    if df is not None and problem.model.noise.learns_df:
+    if df is not None and problem.model.additive_noise.learns_df:
         df = MIN_DF + known.get("noise_excess_df", np.maximum(df[:, 0] - MIN_DF, 0.1))[:, None]
     return memory if df is None else memory | {"df": df}
 

@@ -13,8 +13,9 @@ from numpyro.distributions.transforms import biject_to
 from numpyro.infer.util import potential_energy
 
 from bayesreg.data.tables import Array
+from bayesreg.model.handlers import HANDLER_LOCK
 from bayesreg.program import sites as reading
-from bayesreg.program.bound import HANDLER_LOCK, BoundProgram, Inputs
+from bayesreg.program.bound import BoundProgram, Inputs
 
 
 class Draw(NamedTuple):

@@ -1,6 +1,6 @@
-"""Noise models. Each output has its own noise level; beta is one over the squared scale."""
+"""Noise that is added to the function. Each output has its own beta, one over the squared scale."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+import numpyro.distributions as dist
 
 from bayesreg.data.options import check_instance, check_positive
 from bayesreg.data.tables import Array
@@ -15,8 +16,7 @@ from bayesreg.model import families, priors
 from bayesreg.model.hyperpriors import Fixed, Gamma, Hyperprior, NonInformative, as_hyperprior, as_positive
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP, FeatureNetwork
-
-__all__ = ["Gaussian", "Heteroscedastic", "Laplace", "Noise", "StudentT"]
+from bayesreg.model.noise.base import Noise
 
 # Learnt degrees of freedom stay above this, so that the noise has a deviation of a useful size.
 MIN_DF = 2.5
@@ -25,8 +25,8 @@ _VAGUE = NonInformative(1e-20, 1e20)
 _UNIT_STEP = 1e4
 
 
-class Noise(ABC):
-    """What all noise models share: a family of densities, and sites for its parameters."""
+class AdditiveNoise(Noise):
+    """What the closed forms need: a family of densities, and sites for its parameters."""
 
     @property
     @abstractmethod
@@ -40,10 +40,13 @@ class Noise(ABC):
     def learns_df(self) -> bool:
         return self.family is families.STUDENT and self.fixed_df is None
 
-    @property
-    def is_vague(self) -> bool:
-        """Whether it has one level, about which nothing was said."""
-        return False
+    def distribution(self, f: jax.Array, X: jax.Array) -> dist.Distribution:
+        outputs = f.size // len(f)
+        scale, df = self.scale_sites(X, outputs), self.df_sites(outputs)
+        return self.family.distribution(f, scale[0] if f.ndim == 1 else scale.T, df)
+
+    def support(self, inputs: int, shape: tuple[int, ...]) -> tuple[float, float]:
+        return -np.inf, np.inf
 
     @abstractmethod
     def scale_sites(self, X: jax.Array, outputs: int) -> jax.Array:
@@ -60,7 +63,7 @@ class Noise(ABC):
 
 
 @dataclass(frozen=True)
-class ConstantNoise(Noise):
+class ConstantNoise(AdditiveNoise):
     """Noise whose level is the same for every row.
 
     Parameters
@@ -157,7 +160,7 @@ class StudentT(ConstantNoise):
 
 
 @dataclass(frozen=True)
-class Heteroscedastic(Noise):
+class Heteroscedastic(AdditiveNoise):
     """Noise whose level depends on the inputs: its log scale is a second, small network.
 
     Parameters

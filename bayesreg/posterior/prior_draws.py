@@ -1,0 +1,66 @@
+"""Draws from a fit's prior, and the prior's density at its posterior draws, for ArviZ's checks."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from bayesreg.data.tables import Array
+from bayesreg.model.program import Program
+from bayesreg.posterior.base import Draws
+from bayesreg.posterior.devices import OnDevice, computing_on
+from bayesreg.posterior.programs import ProgramDraws
+from bayesreg.program import sites
+from bayesreg.program.bound import BoundProgram, Inputs
+
+if TYPE_CHECKING:
+    from bayesreg.posterior.fit import Fit
+
+
+class FitPrior:
+    def __init__(self, fit: "Fit") -> None:
+        self._devices, posterior = fit.devices, fit.posterior
+        if not isinstance(posterior, ProgramDraws):
+            model = fit.model.for_scaled(fit.scaling.y_scale)
+            posterior = ProgramDraws({}, Program(model), (), fit.data, fit.scaling)
+        self._bound = posterior.bound
+        self._blank = replace(posterior, latent=tuple(site.name for site in self._bound.latent), tangent=None)
+        self._inputs = Inputs(
+            fit.scaling.inputs(fit.data.X), fit.scaling.targets(fit.data.y), None, posterior.known
+        )
+
+    def draws(self, count: int, rng: np.random.Generator) -> Draws | None:
+        """One chain. None if a prior is improper."""
+        try:
+            with computing_on(self._devices):
+                drawn = jax.device_get(_drawn(self._bound, count, self._inputs, rng.integers(2**31)))
+        except NotImplementedError:
+            return None
+        kept = {name: values[None] for name, values in drawn.items() if name not in self._blank.known}
+        return OnDevice(replace(self._blank, sites=kept), self._devices).draws((1, count), rng)
+
+    def log_density(self, draws: Draws) -> dict[str, Array]:
+        """Of each latent site, as (chain, draw). Empty if the draws do not have them all."""
+        if not set(self._blank.latent) <= set(draws.variables):
+            return {}
+        pooled = {name: np.concatenate(draws.variables[name]) for name in self._blank.latent}
+        with computing_on(self._devices):
+            found = jax.device_get(_log_densities(self._bound, self._inputs, pooled))
+        return {name: values.reshape(draws.shape) for name, values in found.items()}
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _drawn(bound: BoundProgram, count: int, inputs: Inputs, seed: Any) -> dict[str, jax.Array]:
+    keys = jax.random.split(jax.random.key(seed), count)
+    return jax.lax.map(lambda key: bound.recorded(bound.trace(inputs, {}, key)), keys)
+
+
+@partial(jax.jit, static_argnums=0)
+def _log_densities(bound: BoundProgram, inputs: Inputs, draws: dict[str, jax.Array]) -> dict[str, jax.Array]:
+    def of_draw(values: dict[str, jax.Array]) -> dict[str, jax.Array]:
+        trace = bound.trace(inputs._replace(known=inputs.known | values), {})
+        return {name: sites.total_log_density(trace[name]) for name in values}
+
+    return jax.lax.map(of_draw, draws)
