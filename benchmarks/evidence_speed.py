@@ -12,7 +12,7 @@ from common import HERE, load_split, parser, rmse, show
 from scipy import stats
 
 import bayesreg as br
-from bayesreg.curvature.threads import single_threaded_blas
+from bayesreg.runtime.threads import single_threaded_blas
 
 CASES = [
     *((name, units, 5) for name in ("yacht", "energy", "concrete") for units in (10, 50)),

@@ -6,7 +6,7 @@ import pytest
 # A process of its own, so that the other tests keep their compiled code.
 SCRIPT = """
 import pathlib, sys, jax, bayesreg as br
-from bayesreg.inference import compiled_code
+from bayesreg.runtime import compiled_code
 
 def mappings():
     return len(pathlib.Path("/proc/self/maps").read_text().splitlines())

@@ -14,8 +14,8 @@ from bayesreg.curvature.factors import factored
 from bayesreg.curvature.row_space import RowSpace
 from bayesreg.curvature.rows import Rows
 from bayesreg.inference import forms, search
+from bayesreg.model.activations import ACTIVATIONS
 from bayesreg.model.layout import Layout
-from bayesreg.model.networks import ACTIVATIONS
 
 
 def friedman(rows, seed=0, noise=0.5):

@@ -15,8 +15,8 @@ from sharded_fit import EVIDENCE, MODEL, NEW, X, y
 
 import bayesreg as br
 from bayesreg.inference.sampling import placement
-from bayesreg.posterior import devices
 from bayesreg.posterior.diagnostics import lagging_chains, r_hat_and_ess
+from bayesreg.runtime import devices
 
 
 @pytest.fixture(scope="module")

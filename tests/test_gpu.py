@@ -7,7 +7,7 @@ import pytest
 from problems import assert_same_posterior, sine
 
 import bayesreg as br
-from bayesreg.posterior.devices import computing_on
+from bayesreg.runtime.devices import computing_on
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
 X, y = sine(200, 0.3)

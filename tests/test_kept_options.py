@@ -9,8 +9,8 @@ from problems import SHORT_HMC, linear, rms, sine
 
 import bayesreg as br
 from bayesreg.choices import model_named
-from bayesreg.curvature import threads
 from bayesreg.inference import forms
+from bayesreg.runtime import threads
 
 
 def test_draws_piled_on_a_lower_bound_are_reported():

@@ -1,5 +1,6 @@
 import ast
 import doctest
+import graphlib
 import importlib
 import re
 import subprocess
@@ -13,6 +14,7 @@ import bayesreg as br
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     "data",
+    "runtime",
     "model",
     "program",
     "curvature",
@@ -45,6 +47,23 @@ def test_each_layer_imports_only_from_those_above_it():
                     assert LAYERS.index(module.split(".")[1]) <= LAYERS.index(layer), (
                         f"{file} imports {module}"
                     )
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    files = {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts): file for file in ROOT.glob("bayesreg/**/*.py")
+    }
+
+    def imported(node):
+        if isinstance(node, ast.ImportFrom):
+            yield from files.keys() & {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+            for child in ast.iter_child_nodes(node):
+                yield from imported(child)
+
+    graph = {name: set(imported(ast.parse(file.read_text()))) for name, file in files.items()}
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("bayesreg.inference.loop") < order.index("bayesreg.inference.fitting")
 
 
 def test_importing_changes_no_setting_and_loads_nothing_slow():

@@ -21,6 +21,11 @@ def test_simulation_based_calibration(prior, noise):
     assert calibration.p_values(prior, noise, 50).min() > 1e-4
 
 
+@pytest.mark.parametrize("likelihood", ["ZeroInflated", "Censored"])
+def test_simulation_based_calibration_of_our_own_distributions(likelihood):
+    assert calibration.p_values("Gaussian", likelihood, 50).min() > 1e-4
+
+
 @pytest.mark.parametrize(
     "model",
     [

@@ -18,7 +18,7 @@ import xarray
 from test_frames import planks
 
 import bayesreg as br
-from bayesreg.model.networks import ACTIVATIONS
+from bayesreg.model.activations import ACTIVATIONS
 from bayesreg.timeseries import NARX
 
 SAVED = Path(__file__).parent / "saved"

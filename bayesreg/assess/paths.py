@@ -18,11 +18,11 @@ from bayesreg.inference.cost import Cost
 from bayesreg.inference.descent import Descent
 from bayesreg.inference.refitting import working_on
 from bayesreg.inference.regularized import Regularized
-from bayesreg.inference.run import Run
 from bayesreg.model import noise
 from bayesreg.model.hyperpriors import as_positive
 from bayesreg.model.model import Model
 from bayesreg.posterior.fit import Fit
+from bayesreg.runtime.run import Run
 
 STRENGTHS = tuple(np.geomspace(1e-6, 1, 25))
 

@@ -2,9 +2,10 @@
 
 from bayesreg.curvature import device
 from bayesreg.curvature.host import HostRows
-from bayesreg.curvature.rows import Rows, most_block_rows, row_mesh
+from bayesreg.curvature.rows import Rows, most_block_rows
 from bayesreg.data.tables import Array
 from bayesreg.model.layout import Layout
+from bayesreg.runtime.devices import row_mesh
 
 # Predictions have few block sizes for any number of rows, so that few compile. A CPU needs only the first.
 _PREDICTION_BLOCKS = (256, 4096, 65536)

@@ -7,53 +7,21 @@ is the product of its units' slopes and its inputs. Tests hold each against the 
 import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import special
 
-from bayesreg.curvature import threads
 from bayesreg.curvature.cholesky import triangular_product
 from bayesreg.curvature.rows import Rows
 from bayesreg.data.tables import Array
+from bayesreg.model.activations import ACTIVATIONS
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP
+from bayesreg.runtime import threads
 
 _BLOCK_ELEMENTS, _LEAST_BLOCK_ROWS = 2**20, 512
 _WORTH_TWO_BLOCKS = 6e7  # rows x weights**2
 _MOST_KEPT = 2**21
-
-
-def _sigmoid(total: Array) -> Array:
-    return 0.5 + 0.5 * np.tanh(0.5 * total)
-
-
-class _Activation(NamedTuple):
-    """Derivatives are of the unit's total input a and its output h; the second also takes the first."""
-
-    value: Callable[[Array], Array]
-    slope: Callable[[Array, Array], Array]
-    bend: Callable[[Array, Array, Array], Array]
-
-
-_ACTIVATIONS = {
-    "tanh": _Activation(np.tanh, lambda a, h: 1 - h * h, lambda a, h, g: -2 * h * g),
-    "erf": _Activation(
-        special.erf, lambda a, h: 2 / np.sqrt(np.pi) * np.exp(-a * a), lambda a, h, g: -2 * a * g
-    ),
-    "logistic": _Activation(_sigmoid, lambda a, h: h - h * h, lambda a, h, g: g * (1 - 2 * h)),
-    "relu": _Activation(lambda a: np.maximum(a, 0), lambda a, h: (a > 0) * 1.0, lambda a, h, g: 0 * g),
-    "softplus": _Activation(
-        lambda a: np.maximum(a, 0) + np.log1p(np.exp(-np.abs(a))),
-        lambda a, h: _sigmoid(a),
-        lambda a, h, g: g - g * g,
-    ),
-    "silu": _Activation(
-        lambda a: a * _sigmoid(a),
-        lambda a, h: h + _sigmoid(a) * (1 - h),
-        lambda a, h, g: (s := _sigmoid(a)) * (1 - s) * (2 + a - 2 * h),
-    ),
-}
 
 
 class _Pass:
@@ -63,13 +31,13 @@ class _Pass:
         network = layout.network
         self.layout, self.blocks = layout, layout.unpack(weights)
         self.depth = len(network.hidden) if isinstance(network, MLP) else 0
-        self.activation = _ACTIVATIONS[getattr(network, "activation", "tanh")]
+        self.activation = ACTIVATIONS[getattr(network, "activation", "tanh")]
         self.totals, self.layers = [], [inputs]
         for level in range(0, 2 * self.depth, 2):
             total = self.blocks[level] @ self.layers[-1]
             total += self.blocks[level + 1][..., None]
             self.totals.append(total)
-            self.layers.append(self.activation.value(total))
+            self.layers.append(self.activation.in_numpy(total))
         self.features = [self.layers[-1], inputs][: 1 + getattr(network, "bypass", False)]
         self.values = self.blocks[2 * self.depth] @ self.layers[-1]
         if len(self.features) > 1:
@@ -125,7 +93,7 @@ class _Pass:
             speed += moves[2 * level + 1][:, None]
             if first is not None:
                 speed += matrix @ first
-            curve = self.activation.bend(self.totals[level], self.layers[level + 1], gain)
+            curve = self.activation.curvature(self.totals[level], self.layers[level + 1], gain)
             curve *= speed
             curve *= speed
             if first is not None:

@@ -9,9 +9,9 @@ from functools import reduce
 
 import numpy as np
 
-from bayesreg.curvature import threads
 from bayesreg.curvature.cholesky import Cholesky, triangular_product
 from bayesreg.data.tables import Array
+from bayesreg.runtime import threads
 
 _MOST_INFLATION = 4.0
 _CG_STEPS, _CG_TOLERANCE = 8, 0.05

@@ -4,7 +4,6 @@ No array of rows x weights is ever held whole. Results are NumPy arrays of shape
 """
 
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
 from functools import lru_cache, reduce
 from itertools import pairwise
 from typing import Any, Protocol
@@ -17,15 +16,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from bayesreg.curvature import device
 from bayesreg.curvature.row_space import LowRankRoot, RowSpace
 from bayesreg.data.tables import Array
+from bayesreg.runtime.devices import row_mesh
 
 # Of a block's Jacobian: a CPU's stays near its cache, and a GPU's takes far longer than its launch.
 _BLOCK_ELEMENTS, _ACCELERATOR_BLOCK_ELEMENTS = 2**20, 2**25
 _STRIP = 128
 _BATCH_BLOCKS, _MOST_BATCH = 2, 1024  # of weight vectors, on an accelerator
 _LEAST_TO_HOLD = 256  # weights; the host factors fewer in less time than the calls to a device take
-
-# The devices among which rows are being shared, along its axis "rows".
-row_mesh = ContextVar[Mesh | None]("row_mesh", default=None)
 
 
 class Differentiable(Protocol):

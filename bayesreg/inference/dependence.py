@@ -17,9 +17,9 @@ from bayesreg.inference import forms
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.jackknife import design_effect
 from bayesreg.inference.problem import Problem, with_outputs
-from bayesreg.inference.run import Run
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP, Function, Linear
+from bayesreg.runtime.run import Run
 
 _PILOT = Evidence(max_steps=100, tolerance=1e-4)
 _SHARE_OF_BUDGET = 0.2

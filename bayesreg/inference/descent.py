@@ -8,9 +8,9 @@ import numpy as np
 from bayesreg.data.tables import Array
 from bayesreg.inference.cost import Cost
 from bayesreg.inference.loop import Settling
-from bayesreg.inference.run import Run
 from bayesreg.inference.search import check_finite_start, tolerance_for
 from bayesreg.optimize.optimizers import LevenbergMarquardt, Optimizer
+from bayesreg.runtime.run import Run
 
 MLP_TOLERANCE = 1e-9
 

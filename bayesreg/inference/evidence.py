@@ -16,11 +16,11 @@ from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.results import Outcome, gaussian_fit, mixture_fit
-from bayesreg.inference.run import Run
 from bayesreg.inference.search import CycleBreaker, Mode, Search, tolerance_for
 from bayesreg.model.hyperpriors import Fixed
 from bayesreg.model.networks import MLP
 from bayesreg.posterior.fit import Fit
+from bayesreg.runtime.run import Run
 
 _LEAST_PILOT_ROWS = 10_000
 

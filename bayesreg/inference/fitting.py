@@ -28,15 +28,15 @@ from bayesreg.inference.problem import Problem, with_outputs
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.refitting import fit_problem
 from bayesreg.inference.regularized import Regularized
-from bayesreg.inference.run import Run
 from bayesreg.inference.sampling.methods import NUTS, Sampling
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function, Network
 from bayesreg.model.noise import ConstantNoise
-from bayesreg.posterior import devices
 from bayesreg.posterior.diagnostics import ConvergenceWarning
 from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.sampled import SampledPosterior
+from bayesreg.runtime import devices
+from bayesreg.runtime.run import Run
 
 
 def fit(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from bayesreg.inference.run import Run
+from bayesreg.runtime.run import Run
 
 INTERPOLATING = 0.8  # effective parameters for each observation
 STEPS_A_ROUND = 2

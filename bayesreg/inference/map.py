@@ -15,12 +15,12 @@ from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.results import Outcome, gaussian_fit, gaussian_posterior
-from bayesreg.inference.run import Run
 from bayesreg.inference.search import Mode, Search
 from bayesreg.model import priors
 from bayesreg.model.hyperpriors import Fixed
 from bayesreg.model.model import Model
 from bayesreg.posterior.fit import Fit
+from bayesreg.runtime.run import Run
 
 _MOST_RISE, _NOISE_ROUNDS = 1.5, 2
 

@@ -17,11 +17,11 @@ from bayesreg.inference.general import backends
 from bayesreg.inference.own_parts import own_density
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.program_problem import ProgramProblem
-from bayesreg.inference.run import Run
 from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
 from bayesreg.posterior.fit import Fit
+from bayesreg.runtime.run import Run
 
 
 class Method(ABC):

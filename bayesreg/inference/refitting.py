@@ -13,12 +13,12 @@ from bayesreg.inference.own_parts import own_density
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.regularized import Regularized
-from bayesreg.inference.run import Run
 from bayesreg.inference.sampling.methods import Sampling
 from bayesreg.model.model import Model
 from bayesreg.model.program import Program
-from bayesreg.posterior import devices
 from bayesreg.posterior.fit import Fit
+from bayesreg.runtime import devices
+from bayesreg.runtime.run import Run
 
 
 def problem_of(fit: Fit) -> Problem:

@@ -20,13 +20,13 @@ from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.results import Outcome, gaussian_fit
-from bayesreg.inference.run import Run
 from bayesreg.inference.search import Mode, Search, tolerance_for
 from bayesreg.model import noise
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function
 from bayesreg.optimize.optimizers import ConjugateGradient, LevenbergMarquardt, Optimizer
 from bayesreg.posterior.fit import Fit
+from bayesreg.runtime.run import Run
 
 _USUAL_STRENGTH = 1e-3
 

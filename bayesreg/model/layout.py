@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayesreg.data.tables import Array
+from bayesreg.model.activations import ACTIVATIONS
 from bayesreg.model.derivatives import mended_jacobian, row_jacobian, with_mended_derivatives
-from bayesreg.model.networks import ACTIVATIONS, MLP, Block, Function, Linear, Network, Standardizing
+from bayesreg.model.networks import MLP, Block, Function, Linear, Network, Standardizing
 
 
 @jax.tree_util.register_static
@@ -98,7 +99,7 @@ class Layout:
         for depth in reversed(range(len(network.hidden))):
             matrix, bias = blocks[2 * depth : 2 * depth + 2]
             total = matrix @ layers[depth] + bias[:, None]
-            _, gain = jax.jvp(ACTIVATIONS[network.activation], (total,), (jnp.ones_like(total),))
+            _, gain = jax.jvp(ACTIVATIONS[network.activation].in_jax, (total,), (jnp.ones_like(total),))
             slopes = pulled * gain[:, None]
             parts = [spread(slopes, layers[depth]), slopes, *parts]
             pulled = jnp.tensordot(matrix, slopes, (0, 0))

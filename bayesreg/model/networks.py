@@ -12,16 +12,8 @@ import numpy as np
 
 from bayesreg.data.options import check_choice, check_count, check_instance
 from bayesreg.data.tables import Array
+from bayesreg.model.activations import ACTIVATIONS
 from bayesreg.model.snapshots import Snapshot
-
-ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
-    "tanh": jax.lax.tanh,
-    "erf": jax.lax.erf,
-    "logistic": jax.lax.logistic,
-    "relu": jax.nn.relu,
-    "softplus": jax.nn.softplus,
-    "silu": jax.nn.silu,
-}
 
 Role = Literal["hidden", "bias", "output", "linear", "parameter", "intercept"]
 
@@ -122,7 +114,7 @@ class MLP(FeatureNetwork):
         layers = [X.T]
         for depth in range(len(self.hidden)):
             matrix, bias = blocks[2 * depth : 2 * depth + 2]
-            layers.append(ACTIVATIONS[self.activation](matrix @ layers[-1] + bias[:, None]))
+            layers.append(ACTIVATIONS[self.activation].in_jax(matrix @ layers[-1] + bias[:, None]))
         return layers
 
     def features(self, blocks: Sequence[jax.Array], X: jax.Array) -> list[jax.Array]:

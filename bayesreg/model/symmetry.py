@@ -4,10 +4,10 @@ import numpy as np
 from scipy import special
 
 from bayesreg.data.tables import Array
+from bayesreg.model.activations import ACTIVATIONS
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP
 
-_ODD_ACTIVATIONS = ("tanh", "erf")
 _SAME = 0.02
 
 
@@ -17,7 +17,7 @@ def log_symmetry(layout: Layout, weights: Array) -> float:
     if type(network) is not MLP:
         return 0.0
     blocks, total = layout.unpack(weights), 0.0
-    flips = network.activation in _ODD_ACTIVATIONS
+    flips = ACTIVATIONS[network.activation].is_odd
     for depth, width in enumerate(network.hidden):
         matrix, bias, outgoing = blocks[2 * depth : 2 * depth + 3]
         units = np.column_stack([matrix, bias, outgoing.T])

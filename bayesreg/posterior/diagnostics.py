@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesreg.curvature import threads
 from bayesreg.data.tables import Array
+from bayesreg.runtime import threads
 
 MOST_R_HAT, MOST_MEDIAN_R_HAT, LEAST_ESS, MOST_DIVERGENT = 1.05, 1.01, 100, 0.02
 _MANY_CHAINS, _LEAST_TO_JUDGE = 32, 20

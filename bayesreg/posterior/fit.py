@@ -18,9 +18,9 @@ from bayesreg.model.layout import Layout
 from bayesreg.model.networks import Function
 from bayesreg.posterior import parameters, relevance, storage
 from bayesreg.posterior.base import GAUSSIAN_CHAINS, Draws, OverUnknowns, Posterior, Predictor
-from bayesreg.posterior.devices import OnDevice
 from bayesreg.posterior.diagnostics import Diagnostics
 from bayesreg.posterior.export import NETCDF, to_datatree
+from bayesreg.posterior.on_device import OnDevice
 from bayesreg.posterior.portable import writing
 from bayesreg.posterior.prediction import Prediction
 from bayesreg.posterior.summary import Summary, summarize

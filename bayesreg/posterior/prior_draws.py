@@ -10,10 +10,11 @@ import numpy as np
 from bayesreg.data.tables import Array
 from bayesreg.model.program import Program
 from bayesreg.posterior.base import Draws
-from bayesreg.posterior.devices import OnDevice, computing_on
+from bayesreg.posterior.on_device import OnDevice
 from bayesreg.posterior.programs import ProgramDraws
 from bayesreg.program import sites
 from bayesreg.program.bound import BoundProgram, Inputs
+from bayesreg.runtime.devices import computing_on
 
 if TYPE_CHECKING:
     from bayesreg.posterior.fit import Fit

@@ -15,11 +15,11 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.posterior.components import Components
-from bayesreg.posterior.devices import computing_on, name_of
 from bayesreg.posterior.sampled import SampledPosterior
 from bayesreg.program import checks, running, sites
 from bayesreg.program.bound import BoundProgram, bind
 from bayesreg.program.marginals import Marginal
+from bayesreg.runtime.devices import computing_on, name_of
 
 _BATCH_ROWS = 2**17  # draws x rows that an accelerator takes at once; a program may be wide in each
 _MOMENT_DRAWS = (

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
-from bayesreg.posterior.devices import OnDevice
+from bayesreg.posterior.on_device import OnDevice
 from bayesreg.posterior.sampled import SampledPosterior
 
 if TYPE_CHECKING:

@@ -19,12 +19,12 @@ from bayesreg.inference.method import Method
 from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.results import Outcome, gaussian_fit
-from bayesreg.inference.run import Run
 from bayesreg.inference.search import Search
 from bayesreg.model import noise, priors
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
 from bayesreg.posterior.fit import Fit
+from bayesreg.runtime.run import Run
 
 _LEAST_MU, _MIN_GRAD = 1e-20, 1e-7
 _TINY = 1e-280

@@ -9,7 +9,8 @@ import numpy as np
 from bayesreg.assess.estimates import Solution
 from bayesreg.data.tables import Array
 from bayesreg.inference.problem import Problem
-from bayesreg.model.networks import ACTIVATIONS, MLP, Network
+from bayesreg.model.activations import ACTIVATIONS
+from bayesreg.model.networks import MLP, Network
 
 
 def compacted(solution: Solution) -> Solution:
@@ -43,7 +44,7 @@ def _without_dead_units(network: MLP, blocks: list[Array]) -> Network:
         matrix, bias, outgoing = blocks[2 * depth : 2 * depth + 3]
         constant = ~matrix.any(axis=1)
         level = outgoing[:, constant] @ np.asarray(
-            ACTIVATIONS[network.activation](jnp.asarray(bias[constant]))
+            ACTIVATIONS[network.activation].in_jax(jnp.asarray(bias[constant]))
         )
         # A unit with no inputs is a constant, which the next layer's bias can hold.
         if depth + 1 < len(depths) or network.intercept:

@@ -9,8 +9,8 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
-from bayesreg.inference.run import Run
-from bayesreg.posterior import devices
+from bayesreg.runtime import devices
+from bayesreg.runtime.run import Run
 
 MOST_ROWS = 20_000
 _EPSILONS, _DELTAS = 256, 64

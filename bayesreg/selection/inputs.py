@@ -11,10 +11,10 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_choice, check_count, check_instance, check_probability
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.method import Optimizing
-from bayesreg.inference.run import Run
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP, FeatureNetwork
-from bayesreg.posterior import devices
+from bayesreg.runtime import devices
+from bayesreg.runtime.run import Run
 from bayesreg.selection.delta import dependabilities
 from bayesreg.selection.judges import Judge, ModelJudge, SmootherJudge
 from bayesreg.selection.searches import Walk, f_test, paired_t

@@ -11,9 +11,9 @@ from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array, Table
 from bayesreg.inference.fitting import problem_for
 from bayesreg.inference.method import Optimizing
-from bayesreg.inference.run import Run
 from bayesreg.model.model import Model
 from bayesreg.posterior.fit import Fit
+from bayesreg.runtime.run import Run
 
 _LEAST_WIDTH = 4
 

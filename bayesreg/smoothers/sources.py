@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from bayesreg.curvature.threads import cores
 from bayesreg.data.tables import Array
+from bayesreg.runtime.threads import cores
 
 TIE = 1e-9  # distances this close, relatively, differ only by rounding
 

@@ -11,12 +11,13 @@ from bayesreg.data.lags import Lagged
 from bayesreg.data.options import check_count
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
+from bayesreg.inference import ensemble
 from bayesreg.inference.problem import Problem, with_outputs
-from bayesreg.inference.results import gaussian_fit, gaussian_posterior, mixture_fit
-from bayesreg.inference.run import Run
+from bayesreg.inference.results import gaussian_fit, gaussian_posterior
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP, Linear
 from bayesreg.posterior.fit import Fit
+from bayesreg.runtime.run import Run
 from bayesreg.timeseries.multistep import State, descend, linear_start, one_step_outcome
 from bayesreg.timeseries.probes import Calibration, Probes, Response
 from bayesreg.timeseries.rollout import Task
@@ -94,25 +95,22 @@ class Ensemble:
             key = candidate.horizon if candidate.problem.is_linear else candidate.state
             merged[key] = candidate, share + (merged[key][1] if key in merged else 0)
         members = sorted(merged.values(), key=lambda member: -member[1])
-        with run.bar("ensemble, on all rows", " fits", len(members)) as bar:
 
-            def finish(candidate: _Candidate) -> tuple[Fit, bool]:
-                problem, state = candidate.problem, candidate.state
-                if not run.is_out_of_time():
-                    state = _stage(problem, lagged, candidate.horizon, state, run, is_final=True)
-                fit = gaussian_fit(self, one_step_outcome(problem, state, run))
-                bar.update()
-                reason = f"{fit.stop_reason}, on the error over {candidate.horizon} steps"
-                return replace(fit, stop_reason=reason), _holds(fit, lagged, run)
+        def finish(candidate: _Candidate) -> tuple[Fit, bool]:
+            problem, state = candidate.problem, candidate.state
+            if not run.is_out_of_time():
+                state = _stage(problem, lagged, candidate.horizon, state, run, is_final=True)
+            fit = gaussian_fit(self, one_step_outcome(problem, state, run))
+            reason = f"{fit.stop_reason}, on the error over {candidate.horizon} steps"
+            return replace(fit, stop_reason=reason), _holds(fit, lagged, run)
 
-            fits, holds = zip(*run.map(finish, [candidate for candidate, _ in members]), strict=True)
+        finished = ensemble.finish_members("ensemble", [candidate for candidate, _ in members], finish, run)
+        fits, holds = zip(*finished, strict=True)
         shares = np.array([share for _, share in members]) * (np.array(holds) | (not any(holds)))
         horizon_of = {fit: candidate.horizon for fit, (candidate, _) in zip(fits, members, strict=True)}
-        effective = float(np.average([fit.effective_parameters for fit in fits], weights=shares))
-        mixture = mixture_fit(fits, shares, is_committee=True, effective_parameters=effective)
-        reason = f"{len(mixture.members)} members, weighted by their free-run error on held-out stretches"
-        reason += "; the time budget cut the search short" * run.is_out_of_time()
-        return replace(mixture, stop_reason=reason), np.array([horizon_of[fit] for fit in mixture.members])
+        weighted_by = "by their free-run error on held-out stretches"
+        mixture = ensemble.combine(fits, shares, weighted_by, run.is_out_of_time())
+        return mixture, np.array([horizon_of[fit] for fit in mixture.members])
 
 
 def _recipes(lagged: Lagged, horizon: int | None) -> list[_Recipe]:
@@ -158,28 +156,21 @@ def _try(
     """Each fold's probes and candidates. Every fold returned has the same candidates."""
     held_out = [_held_out(len(lagged.data.X), fold) for fold in range(folds)]
     probes = [Probes.of(lagged, rows, run.rng(2**22, fold)) for fold, rows in enumerate(held_out)]
-    jobs = [(fold, number) for fold in range(folds) for number in range(len(recipes))]
-    with run.bar("ensemble", " fits", len(jobs)) as bar:
 
-        def attempt(job: tuple[int, int]) -> list[_Candidate]:
-            if job != jobs[0] and run.is_out_of_time():
-                return []
-            (problem, horizons), rng = recipes[job[1]], run.rng(*job)
-            partial, found = problem.without_rows(held_out[job[0]]), []
-            state = linear_start(partial, run, rng)
-            for horizon in horizons:
-                state = _stage(partial, lagged, horizon, state, run)
-                posterior = gaussian_posterior(partial, one_step_outcome(partial, state, run).mode)
-                simulator = Simulator.of(posterior, lagged, [horizon], run.device_names)
-                response = probes[job[0]].response(simulator, rng, lagged.channels.inputs > 0)
-                found.append(_Candidate(problem, horizon, state, response))
-            bar.update()
-            return found
+    def attempt(recipe: _Recipe, fold: int, rng: np.random.Generator) -> list[_Candidate]:
+        partial, found = recipe.problem.without_rows(held_out[fold]), []
+        state = linear_start(partial, run, rng)
+        for horizon in recipe.horizons:
+            state = _stage(partial, lagged, horizon, state, run)
+            posterior = gaussian_posterior(partial, one_step_outcome(partial, state, run).mode)
+            simulator = Simulator.of(posterior, lagged, [horizon], run.device_names)
+            response = probes[fold].response(simulator, rng, lagged.channels.inputs > 0)
+            found.append(_Candidate(recipe.problem, horizon, state, response))
+        return found
 
-        results = run.map(attempt, jobs)
-    by_fold = [results[fold * len(recipes) : (fold + 1) * len(recipes)] for fold in range(folds)]
-    whole = [fold for fold in range(folds) if list(map(len, by_fold[fold])) == list(map(len, by_fold[0]))]
-    return [probes[fold] for fold in whole], [[c for found in by_fold[fold] for c in found] for fold in whole]
+    trials = ensemble.try_members("ensemble", recipes, folds, attempt, run)
+    candidates = [[one for found in done.values() for one in found] for done in trials.values()]
+    return [probes[fold] for fold in trials], candidates
 
 
 def _best_shares(probes: Sequence[Probes], trials: Sequence[Sequence[_Candidate]]) -> Array:

@@ -13,11 +13,11 @@ from bayesreg.inference.loop import Settling, rounds
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.results import Outcome, gaussian_fit, mixture_fit
-from bayesreg.inference.run import Run
 from bayesreg.inference.search import Search
 from bayesreg.model.networks import Linear
 from bayesreg.model.priors import Gaussian
 from bayesreg.posterior.fit import Fit
+from bayesreg.runtime.run import Run
 from bayesreg.timeseries.unrolled import WindowedProblem
 
 _TOLERANCE = 1e-4

@@ -14,11 +14,11 @@ from bayesreg.inference import forms
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.fitting import fit_dataset, problem_for
 from bayesreg.inference.method import Optimizing
-from bayesreg.inference.run import Run
 from bayesreg.inference.sampling.methods import Sampling
 from bayesreg.model.model import Model
-from bayesreg.posterior import devices
 from bayesreg.posterior.fit import Fit
+from bayesreg.runtime import devices
+from bayesreg.runtime.run import Run
 from bayesreg.timeseries.ensemble import Ensemble
 from bayesreg.timeseries.fitted import FittedNARX
 from bayesreg.timeseries.multistep import fit_multistep

@@ -11,7 +11,7 @@ from bayesreg.data.lags import Lagged, Lags
 from bayesreg.data.tables import Array
 from bayesreg.posterior.base import Posterior
 from bayesreg.posterior.components import NoisyComponents
-from bayesreg.posterior.devices import computing_on
+from bayesreg.runtime.devices import computing_on
 from bayesreg.timeseries.dynamics import Batch, batches
 from bayesreg.timeseries.rollout import Task, roll
 

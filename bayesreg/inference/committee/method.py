@@ -10,6 +10,7 @@ from bayesreg.data.groups import row_hashes
 from bayesreg.data.options import check_count
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
+from bayesreg.inference import ensemble
 from bayesreg.inference.committee.folds import FIFTHS, held_out_rows, shuffled_for_folds
 from bayesreg.inference.committee.outliers import FarRows, far_rows
 from bayesreg.inference.committee.recipes import Recipe, around_outliers, for_groups, plan
@@ -24,11 +25,11 @@ from bayesreg.inference.dependence import (
 )
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.problem import Problem, with_outputs
-from bayesreg.inference.results import gaussian_fit, mixture_fit
-from bayesreg.inference.run import Run
+from bayesreg.inference.results import gaussian_fit
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Linear
 from bayesreg.posterior.fit import Fit
+from bayesreg.runtime.run import Run
 
 _MOST_TRIAL_ROWS = 12_000
 _LEAST_SHARE = 0.03
@@ -97,20 +98,13 @@ class Committee:
         if correlation:
             data = replace(data, groups=data.together)
         fits, shares = zip(*self._complete(chosen, shuffled, far, data, weights, run), strict=True)
-        reason = f"{len(fits)} members, weighted on {len(rows)} held-out rows"
-        reason += " in whole groups" * (sample.groups is not None)
-        fit = mixture_fit(
+        fit = ensemble.combine(
             fits,
             np.array(shares),
-            stop_reason=reason + "; the time budget cut the search short" * was_rushed,
+            f"on {len(rows)} held-out rows" + " in whole groups" * (sample.groups is not None),
+            was_rushed,
             notes=notes,
             method=self,
-            is_committee=True,
-            effective_parameters=float(
-                np.average([fit.effective_parameters for fit in fits], weights=shares)
-            ),
-            log_evidence=None,
-            log_symmetry=None,
             held_out_density=_by_given_row(data, sample.take(rows), weights.log_density),
         )
         return replace(fit, outliers=_still_missed(fit, shuffled.take(far.outliers)))
@@ -120,24 +114,12 @@ class Committee:
     ) -> dict[int, dict[Recipe, list[Snapshot]]]:
         """Snapshots by fold and recipe. Every fold returned has the same recipes."""
         problems = {recipe: recipe.problem(data) for recipe in recipes}
-        jobs = [(fold, *numbered) for fold in range(len(held_out)) for numbered in enumerate(recipes)]
-        with run.bar("committee", " fits", len(jobs)) as bar:
 
-            def attempt(job: tuple[int, int, Recipe]) -> list[Snapshot] | None:
-                fold, number, recipe = job
-                if job is not jobs[0] and run.is_out_of_time():
-                    return None
-                rng = run.rng(fold, number)
-                snapshots = run_trial(problems[recipe], held_out[fold], counts, recipe.steps, run, rng)
-                bar.update()
-                return snapshots
+        def attempt(recipe: Recipe, fold: int, rng: np.random.Generator) -> list[Snapshot]:
+            return run_trial(problems[recipe], held_out[fold], counts, recipe.steps, run, rng)
 
-            results = run.map(attempt, jobs)
-        trials: dict[int, dict[Recipe, list[Snapshot]]] = {}
-        for (fold, _, recipe), snapshots in zip(jobs, results, strict=True):
-            if snapshots is not None:
-                trials.setdefault(fold, {})[recipe] = snapshots
-        return {fold: done for fold, done in trials.items() if done.keys() == trials[0].keys()}
+        trials = ensemble.try_members("committee", recipes, len(held_out), attempt, run)
+        return {fold: {recipes[number]: done[number] for number in done} for fold, done in trials.items()}
 
     def _complete(
         self,
@@ -149,20 +131,18 @@ class Committee:
         run: Run,
     ) -> list[tuple[Fit, float]]:
         problems = {recipe: recipe.problem(rows) for recipe, *_ in chosen}
-        with run.bar("committee, on all rows", " fits", len(chosen)) as bar:
 
-            def finish(member: tuple[Recipe, Snapshot, float]) -> tuple[Fit, float] | None:
-                recipe, snapshot, share = member
-                if member is not chosen[0] and run.is_out_of_time():
-                    return None
-                outcome = complete(problems[recipe], snapshot, far, rows.row_weights, run)
-                posterior = member_posterior(problems[recipe], outcome.mode)
-                posterior = replace(posterior, calibration=weights.calibration)
-                bar.update()
-                fit = gaussian_fit(self, outcome, has_evidence=True, posterior=posterior)
-                return replace(fit, data=given), share
+        def finish(member: tuple[Recipe, Snapshot, float]) -> tuple[Fit, float] | None:
+            recipe, snapshot, share = member
+            if member is not chosen[0] and run.is_out_of_time():
+                return None
+            outcome = complete(problems[recipe], snapshot, far, rows.row_weights, run)
+            posterior = member_posterior(problems[recipe], outcome.mode)
+            posterior = replace(posterior, calibration=weights.calibration)
+            fit = gaussian_fit(self, outcome, has_evidence=True, posterior=posterior)
+            return replace(fit, data=given), share
 
-            return [member for member in run.map(finish, chosen) if member is not None]
+        return ensemble.finish_members("committee", chosen, finish, run)
 
 
 def _correlation(data: Dataset, is_declared: bool, run: Run) -> float:

@@ -12,8 +12,8 @@ from bayesreg.inference.committee.recipes import Recipe
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.results import gaussian_posterior
-from bayesreg.inference.run import Run
 from bayesreg.model.families import STUDENT
+from bayesreg.runtime.run import Run
 
 _ERROR_BARS, _DEVIATIONS_OF_Y = 4.0, 2.0
 _MOST_SUSPECTS = 0.25

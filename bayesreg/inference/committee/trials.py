@@ -11,10 +11,10 @@ from bayesreg.inference.evidence import evidence_rule, warm_up
 from bayesreg.inference.loop import FALL, Settling, rounds
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.results import Outcome, gaussian_posterior
-from bayesreg.inference.run import Run
 from bayesreg.inference.search import Mode, Search, observations_left
 from bayesreg.posterior.components import NoisyComponents
 from bayesreg.posterior.gaussian import GaussianPosterior
+from bayesreg.runtime.run import Run
 
 _STEPS_A_ROUND = 3
 _TOLERANCE = 1e-4

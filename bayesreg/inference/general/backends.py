@@ -12,9 +12,9 @@ from bayesreg.inference.general.results import fit_of, node_at
 from bayesreg.inference.general.search import Mode, Search
 from bayesreg.inference.loop import STEPS_A_ROUND, Ending, Settling, follow, network_tolerance
 from bayesreg.inference.program_problem import ProgramProblem
-from bayesreg.inference.run import Run
 from bayesreg.posterior.fit import Fit
 from bayesreg.program.split import MOST_TO_PROBE, split_of
+from bayesreg.runtime.run import Run
 
 MOST_WEIGHTS = 4000  # the curvature is a dense matrix, and the fit holds draws
 _TOLERANCE = 1e-10  # for each observation, where there is no network

@@ -7,8 +7,8 @@ from scipy import special
 
 from bayesreg.data.tables import Array
 from bayesreg.inference.general.search import Mode, Search
-from bayesreg.inference.run import Run
 from bayesreg.optimize.newton import descend_by_newton, positive_part
+from bayesreg.runtime.run import Run
 
 _NEWTON_STEPS, _MOST_INNER_STEPS = 40, 60
 _SETTLED, _NEAR = 1e-6, 0.05  # nats short of the maximum: where to stop, and what still counts as converged

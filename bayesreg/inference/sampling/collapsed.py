@@ -18,10 +18,11 @@ import numpyro.distributions as dist
 from bayesreg.data.tables import Array
 from bayesreg.inference.sampling.marginal import Regression, log_marginal
 from bayesreg.inference.sampling.targets import Draw, Target
+from bayesreg.model.activations import ACTIVATIONS
 from bayesreg.model.families import LOG_2PI, NORMAL, STUDENT
 from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
-from bayesreg.model.networks import ACTIVATIONS, MLP
+from bayesreg.model.networks import MLP
 from bayesreg.model.noise import EXCESS_DF_PRIOR, MIN_DF
 from bayesreg.program.bound import Inputs
 
@@ -66,7 +67,7 @@ class Collapsed:
 
         def units(incoming: jax.Array, below: jax.Array) -> jax.Array:
             # With the bias as a column, its gradient comes from the same product as the matrix's.
-            return ACTIVATIONS[network.activation](incoming @ jnp.concatenate([below, ones]))
+            return ACTIVATIONS[network.activation].in_jax(incoming @ jnp.concatenate([below, ones]))
 
         count = 2 * len(network.hidden)
         shapes = [block.shape for block in self.layout.blocks[:count]]

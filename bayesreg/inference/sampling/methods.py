@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.curvature.threads import cores
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count, check_instance, check_positive, check_probability
 from bayesreg.inference.dependence import discounted_for_sampling
@@ -18,7 +17,6 @@ from bayesreg.inference.own_parts import own_density
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.results import bounds_touched, estimates
-from bayesreg.inference.run import Run
 from bayesreg.inference.sampling import programs, starts
 from bayesreg.inference.sampling.checkpoint import Checkpoint, as_begun
 from bayesreg.inference.sampling.placement import Threads, Vectorised
@@ -32,6 +30,8 @@ from bayesreg.model.networks import MLP, Function
 from bayesreg.posterior.diagnostics import superchain_count
 from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.sampled import NetworkDraws, SampledPosterior
+from bayesreg.runtime.run import Run
+from bayesreg.runtime.threads import cores
 
 DEFAULT_SECONDS = 300.0
 _CPU_CHAINS, _GPU_CHAINS = 4, 256

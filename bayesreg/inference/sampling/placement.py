@@ -11,10 +11,10 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from bayesreg.curvature.threads import cores
-from bayesreg.inference.run import Run
 from bayesreg.inference.sampling.block import CHAIN_AXIS, Block, Chain, Settings
 from bayesreg.program.bound import Inputs
+from bayesreg.runtime.run import Run
+from bayesreg.runtime.threads import cores
 
 _Value = TypeVar("_Value")
 

@@ -7,13 +7,13 @@ from scipy import optimize
 from bayesreg.data.tables import Array
 from bayesreg.inference.general import backends
 from bayesreg.inference.program_problem import ProgramProblem
-from bayesreg.inference.run import Run
 from bayesreg.inference.sampling.metric import MOST_DENSE, Metric
 from bayesreg.inference.sampling.starts import Setup
 from bayesreg.inference.sampling.targets import Target, potential_and_gradient
-from bayesreg.posterior import devices
 from bayesreg.program.bound import Inputs
 from bayesreg.program.split import flattened, split_of
+from bayesreg.runtime import devices
+from bayesreg.runtime.run import Run
 
 _SHARE_OF_BUDGET = 0.15
 _HYPERPARAMETER_SPREAD = 0.3  # of its logarithm, until warm-up finds better

@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayesreg.inference.run import Run
 from bayesreg.inference.sampling.block import Block, Chain, Settings, averaging_from
 from bayesreg.inference.sampling.checkpoint import Checkpoint
 from bayesreg.inference.sampling.placement import Threads, Vectorised, pick, stack
@@ -17,6 +16,7 @@ from bayesreg.inference.sampling.state import Progress, State
 from bayesreg.inference.sampling.tempering import Ladder
 from bayesreg.inference.sampling.transition import Kernel, Rung
 from bayesreg.posterior.diagnostics import MOST_DIVERGENT, frozen_chains, lagging_chains
+from bayesreg.runtime.run import Run
 
 _BLOCK_SECONDS = 1.0
 _WINDOW_EDGES = (0.0, 0.15, 0.35, 0.7, 1.0)

@@ -8,7 +8,6 @@ import numpy as np
 from bayesreg.data.tables import Array
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.problem import Problem
-from bayesreg.inference.run import Run
 from bayesreg.inference.sampling.collapsed import Collapsed, CollapsedTarget
 from bayesreg.inference.sampling.metric import MOST_DENSE, Metric
 from bayesreg.inference.sampling.placement import stack
@@ -20,8 +19,9 @@ from bayesreg.model.hyperpriors import Fixed, Gamma, NonInformative
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
 from bayesreg.model.noise import MIN_DF, Heteroscedastic
-from bayesreg.posterior import devices
 from bayesreg.program.bound import Inputs, uneven_weights
+from bayesreg.runtime import devices
+from bayesreg.runtime.run import Run
 
 _SHARE_OF_BUDGET = 0.15
 

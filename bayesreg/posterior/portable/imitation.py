@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesreg.curvature.threads import single_threaded_blas
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array, encoded
 from bayesreg.posterior.portable import standalone
 from bayesreg.posterior.portable.disclosure import distinct_rows, harmless_numbers
+from bayesreg.runtime.threads import single_threaded_blas
 
 if TYPE_CHECKING:
     from bayesreg.posterior.fit import Fit

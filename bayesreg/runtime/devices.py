@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextvars import ContextVar
 from typing import Any
 
 import jax
-import numpy as np
+from jax.sharding import Mesh
 
-from bayesreg.curvature.threads import single_threaded_blas
-from bayesreg.data.tables import Array
-from bayesreg.posterior.base import Draws, Posterior
-from bayesreg.posterior.components import Components
+from bayesreg.runtime.threads import single_threaded_blas
+
+# The devices among which rows are being shared, along its axis "rows".
+row_mesh = ContextVar[Mesh | None]("row_mesh", default=None)
 
 
 def _local(platform: str) -> list[Any]:
@@ -81,27 +81,3 @@ def computing_on(names: Sequence[str]) -> Iterator[None]:
         single_threaded_blas(),
     ):
         yield
-
-
-@dataclass(frozen=True, eq=False)
-class OnDevice(Posterior):
-    """A posterior that predicts where it was fitted."""
-
-    posterior: Posterior
-    names: Sequence[str]
-
-    @property
-    def size(self) -> int:
-        return self.posterior.size
-
-    def components(self, X: Array) -> Sequence[Components]:
-        with computing_on(self.names):
-            return self.posterior.components(X)
-
-    def sample(self, X: Array, count: int, rng: np.random.Generator) -> Array:
-        with computing_on(self.names):
-            return self.posterior.sample(X, count, rng)
-
-    def draws(self, shape: tuple[int, int], rng: np.random.Generator) -> Draws:
-        draws = self.posterior.draws(shape, rng)
-        return replace(draws, components=computing_on(self.names)(draws.components))

@@ -14,11 +14,10 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 from tqdm import tqdm
 
-from bayesreg.curvature.rows import row_mesh
-from bayesreg.curvature.threads import become_worker, cores
 from bayesreg.data.options import check_count, check_positive
-from bayesreg.inference import compiled_code
-from bayesreg.posterior import devices
+from bayesreg.runtime import compiled_code, devices
+from bayesreg.runtime.devices import row_mesh
+from bayesreg.runtime.threads import become_worker, cores
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

@@ -1,0 +1,1 @@
+"""Devices, threads, seeds, time budgets and progress bars."""
