@@ -19,7 +19,7 @@ docs: .venv/installed
 
 gpu: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable ".[cuda]"
-	$(BIN)/python -m pytest -q tests/test_gpu.py
+	$(BIN)/python -m pytest -q tests/runtime/test_gpu.py
 	$(BIN)/python benchmarks/gpu.py
 
 .venv/installed: pyproject.toml

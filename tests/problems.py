@@ -2,12 +2,14 @@
 
 import arviz_stats
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 import bayesreg as br
 
 SHORT_HMC = br.HMC(chains=2, warmup=150, draws=300)
 BACKENDS = {"regularized": br.Regularized(1e-4), "evidence": br.Evidence(), "map": br.MAP(), "hmc": SHORT_HMC}
+EFFECTS = {"oak": 0.0, "pine": 2.0, "teak": -3.0}
 
 
 def sine(rows=60, noise=0.2, seed=0):
@@ -20,6 +22,19 @@ def linear(rows=40, inputs=3, noise=0.3, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(rows, inputs))
     return X, X @ np.linspace(1.5, -1, inputs) + noise * rng.normal(size=rows)
+
+
+def planks(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "width": rng.normal(size=rows),
+            "wood": rng.choice(list(EFFECTS), rows),
+            "dry": rng.random(rows) < 0.5,
+            "grade": pd.Categorical(rng.choice([1, 2], rows)),
+        }
+    )
+    return X, (X["width"] + X["wood"].map(EFFECTS) + X["dry"] + 0.1 * rng.normal(size=rows)).rename("load")
 
 
 def known_linear_model(alpha, std, prior=br.priors.Gaussian):
@@ -38,6 +53,11 @@ def assert_within_monte_carlo_error(draws, mean, std):
     for values, exact_mean, exact_std in zip(np.moveaxis(draws, -1, 0), mean, std, strict=True):
         assert abs(values.mean() - exact_mean) < 4 * arviz_stats.mcse(values, method="mean")
         assert abs(values.std() - exact_std) < 4 * arviz_stats.mcse(values, method="sd")
+
+
+def assert_same(found, expected, tolerance=0.0):
+    for name in ("mean", "std", "function_std", "noise_std"):
+        np.testing.assert_allclose(getattr(found, name), getattr(expected, name), tolerance, tolerance)
 
 
 def assert_same_posterior(first, second, within=0.2):

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
-from test_frames import planks
+from problems import planks
 
 import bayesreg as br
 from bayesreg.cli import verdict

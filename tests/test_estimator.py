@@ -1,11 +1,11 @@
 import jax
 import numpy as np
+from problems import planks
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
-from test_frames import planks
 
 import bayesreg as br
 

@@ -159,7 +159,7 @@ def test_a_law_equals_curve_fit_in_any_units(units):
 
 @pytest.mark.parametrize("backend", [br.Evidence, br.MAP])
 def test_the_network_written_out_equals_the_closed_forms(backend):
-    plain = runpy.run_path(str(Path(__file__).parents[1] / "models/plain_numpyro.py"))["model"]
+    plain = runpy.run_path(str(Path(__file__).parents[2] / "models/plain_numpyro.py"))["model"]
     X, y = sine(150, 0.1)
     X, y, model = (X - X.mean()) / X.std(), (y - y.mean()) / y.std(), br.Model(br.MLP(10))
     start = br.fit(X, y, model, br.Evidence(max_steps=20, stop="settled")).layers

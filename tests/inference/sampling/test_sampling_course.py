@@ -19,6 +19,7 @@ from bayesreg.inference.sampling import programs, sampler
 from bayesreg.inference.sampling.checkpoint import Checkpoint
 from bayesreg.posterior.diagnostics import r_hat_and_ess
 
+TESTS = Path(__file__).parents[2]
 X, y = sine(40, 0.3)
 MODEL = br.Model(br.MLP(6), noise=br.noise.StudentT())
 SHORT = br.HMC(warmup=60, draws=150)
@@ -95,10 +96,10 @@ def test_an_interrupted_run_resumes_to_the_same_draws(saves, tmp_path, monkeypat
 
 def test_a_killed_run_keeps_its_draws_and_can_be_extended(tmp_path, monkeypatch):
     script = (
-        "from test_sampling_course import *\n"
+        "from inference.sampling.test_sampling_course import *\n"
         f"br.fit(X, y, MODEL, replace(SHORT, draws=10**7, checkpoint={str(tmp_path)!r}))"
     )
-    with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parent) as process:
+    with subprocess.Popen([sys.executable, "-c", script], cwd=TESTS) as process:
         while process.poll() is None and len(list(tmp_path.glob("*block*"))) < 6:
             time.sleep(0.05)
         process.kill()
@@ -136,7 +137,7 @@ def test_a_checkpoint_of_another_run_is_refused_and_left_alone(tmp_path):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_checkpoint_of_every_format_resumes(version, tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "saved" / f"checkpoint-{version}", tmp_path / "run")
+    folder = shutil.copytree(TESTS / "saved" / f"checkpoint-{version}", tmp_path / "run")
     saved = np.hstack([np.load(file)["sites/weights"] for file in sorted(folder.glob("*block*"))])
     method = br.HMC(chains=2, warmup=20, draws=30, checkpoint=folder)
     resumed = weights(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_saving import assert_same
+from problems import assert_same
 
 import bayesreg as br
 from bayesreg.curvature import host

@@ -52,18 +52,20 @@ def test_contract(name, prior, compilations):
     assert draws.shape[2:] == (600,)
     np.testing.assert_allclose(draws.std(axis=(0, 1)), p.function_std, rtol=0.1)
 
-    tree = fit.to_arviz()
+    tree = fit.to_arviz(prior=False)
     assert set(tree.posterior.data_vars) == {
         "f",
         "weights",
         "intercept",
         "weight_precision",
         "noise_precision",
+        "noise_std",
     }
     assert tree.posterior["f"].dims == tree.log_likelihood["y"].dims == ("chain", "draw", "row")
     assert tree.posterior_predictive["y"].shape == tree.posterior["f"].shape
     np.testing.assert_array_equal(tree.observed_data["y"], y)
     noise_std = y.std() * tree.posterior["noise_precision"].values ** -0.5
+    np.testing.assert_allclose(tree.posterior["noise_std"], noise_std)
     np.testing.assert_allclose(tree.log_likelihood["y"], stats.norm.logpdf(y, tree.posterior["f"], noise_std))
     assert br.assess.loo(fit).elpd == pytest.approx(float(arviz_stats.loo(tree).elpd), abs=0.3)
 

@@ -5,25 +5,12 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from problems import EFFECTS, planks
 
 import bayesreg as br
 from bayesreg.data.numbers import numbers_in
 
 LINE = br.Model(br.Linear())
-EFFECTS = {"oak": 0.0, "pine": 2.0, "teak": -3.0}
-
-
-def planks(rows, seed=0):
-    rng = np.random.default_rng(seed)
-    X = pd.DataFrame(
-        {
-            "width": rng.normal(size=rows),
-            "wood": rng.choice(list(EFFECTS), rows),
-            "dry": rng.random(rows) < 0.5,
-            "grade": pd.Categorical(rng.choice([1, 2], rows)),
-        }
-    )
-    return X, (X["width"] + X["wood"].map(EFFECTS) + X["dry"] + 0.1 * rng.normal(size=rows)).rename("load")
 
 
 def test_categories_and_booleans_give_the_fit_of_dummies_made_by_hand():

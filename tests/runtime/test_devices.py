@@ -42,7 +42,7 @@ def test_nested_r_hat_passes_short_chains_unless_they_remember_their_start(rng):
 def test_chains_and_rows_are_sharded_over_devices_and_processes(processes, in_threads, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-    command = [sys.executable, Path(__file__).with_name("sharded_fit.py"), tmp_path]
+    command = [sys.executable, Path(__file__).parents[1] / "sharded_fit.py", tmp_path]
     started = [subprocess.Popen([*command, str(n), str(processes), str(port)]) for n in range(processes)]
     try:
         assert [process.wait(300) for process in started] == [0] * processes

@@ -15,13 +15,13 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 import xarray
-from test_frames import planks
+from problems import assert_same, planks
 
 import bayesreg as br
 from bayesreg.model.activations import ACTIVATIONS
 from bayesreg.timeseries import NARX
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "saved"
 X, y = planks(60)
 X.loc[:3, "width"] = np.nan
 NEW = planks(9, 1)[0]
@@ -51,11 +51,6 @@ KINDS = {
 @cache
 def fitted(kind):
     return KINDS[kind]()
-
-
-def assert_same(found, expected, tolerance=0.0):
-    for name in ("mean", "std", "function_std", "noise_std"):
-        np.testing.assert_allclose(getattr(found, name), getattr(expected, name), tolerance, tolerance)
 
 
 @pytest.mark.parametrize("kind", KINDS)
