@@ -19,6 +19,7 @@ from bayesreg.inference.jackknife import design_effect
 from bayesreg.inference.problem import Problem, with_outputs
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP, Function, Linear
+from bayesreg.model.noise import AdditiveNoise, Gaussian
 from bayesreg.runtime.run import Run
 
 _PILOT = Evidence(max_steps=100, tolerance=1e-4)
@@ -46,16 +47,33 @@ def pilot_problem(data: Dataset, given: Problem | None = None) -> Problem:
     return usual
 
 
+def _with_additive_noise(problem: Problem) -> Problem:
+    """For a pilot fit: y on the scale of f, where the noise is roughly added to it, and roughly constant."""
+    model, data = problem.model, problem.data
+    if isinstance(model.noise, AdditiveNoise):
+        return problem
+    support = model.noise.support(problem.layout.inputs, data.shaped_like_y(data.y).shape)
+    floor = np.min(data.y, axis=0, where=data.y > 0, initial=1.0) / 2 * (data.y == 0).any(axis=0)
+    data = replace(data, targets=replace(data.targets, values=model.noise.linked(data.y + floor, support)))
+    scaling = Scaling.standard(data) if problem.scaling.is_standardizing else problem.scaling
+    return Problem(replace(model, noise=Gaussian()), data, scaling)
+
+
 def allowing_for_groups(
     problem: Problem, notices_replicates: bool, run: Run
 ) -> tuple[Problem, tuple[str, ...]]:
     """The problem with its rows discounted, if they are in groups or are replicates; and notes on that."""
     data = problem.data
+
+    def pilot() -> Problem:
+        additive = _with_additive_noise(problem)
+        return pilot_problem(additive.data, additive)
+
     if data.groups is not None and np.bincount(data.groups).max() > 1:
-        return _discounted(problem, correlation_in_groups(pilot_problem(data, problem), run)), ()
+        return _discounted(problem, correlation_in_groups(pilot(), run)), ()
     if data.groups is not None or not notices_replicates or (settings := data.replicates) is None:
         return problem, ()
-    if not (correlation := correlation_in_replicates(pilot_problem(data, problem), settings, run)):
+    if not (correlation := correlation_in_replicates(pilot(), settings, run)):
         return problem, ()
     if isinstance(problem.model.network, Function):  # a law's misfit is for its owner to judge
         return problem, (_MISFIT_NOTE,)
@@ -72,9 +90,10 @@ def discounted_for_sampling(problem: Problem, run: Run) -> Problem:
     data, network = problem.data, problem.model.network
     if data.discount is None:
         return problem
-    pilot = pilot_problem(data, problem)
+    additive = _with_additive_noise(problem)
+    pilot = pilot_problem(additive.data, additive)
     if isinstance(network, Linear):
-        pilot = replace(problem, model=Model(network, outputs=problem.model.outputs))
+        pilot = replace(additive, model=Model(network, outputs=problem.model.outputs))
     if forms.best(pilot).columns is not None:  # too large for the jackknife, so assume the worst
         return _discounted(problem, 1.0)
     effect = design_effect(pilot, _PILOT.search(pilot, run.first(_SHARE_OF_BUDGET), 0).mode)

@@ -78,10 +78,18 @@ class ProgramProblem:
         inputs = Inputs(X, y, uneven_weights(self.data), {})
         rng = np.random.default_rng(0)
         anywhere = {site.name: rng.uniform(-0.5, 0.5, site.shape) for site in self.bound.latent}
-        checks.check_values(self.bound, inputs, anywhere)
+        likelihood = (
+            f"{type(self.model.noise).__name__} noise" if self.stock else f"the site {self.bound.observed!r}"
+        )
+        checks.check_values(self.bound, inputs, anywhere, likelihood)
         if self.stock and self.stock.scaling.is_standardizing:
             return inputs._replace(known=self.model.noise.known_sites(y, self.data.row_weights))
         return inputs._replace(known=_input_scalings(self.bound, inputs, anywhere))
+
+    @property
+    def function_unit(self) -> Any:
+        """What a unit of a `Model`'s network is in f, for each output."""
+        return self.inputs.known.get("y_scale", 1.0)
 
     def seeds(self, rng: np.random.Generator, restart: int) -> dict[str, Array]:
         """For a `Model`, starting values of the sites that hold its weights."""
@@ -91,9 +99,8 @@ class ProgramProblem:
         weights = layout.random_weights(rng, self.stock.X, restart)
         if layout.intercepts:
             support = noise.support(layout.inputs, self.bound.y_shape)
-            weights[-layout.intercepts :] = noise.starting_output(
-                np.average(self.stock.y, 1, self.data.row_weights), support
-            )
+            mean = noise.linked(np.average(self.stock.y, 1, self.data.row_weights), support)
+            weights[-layout.intercepts :] = (mean - self.inputs.known.get("y_mean", 0)) / self.function_unit
         shapes = {site.name: site.shape for site in self.bound.latent}
         return {
             name: value for name, value in layout.sites(weights).items() if shapes.get(name) == value.shape
@@ -114,7 +121,12 @@ class ProgramProblem:
             return fields
         layout, precision = self.stock.layout, values["weight_precision"]
         if "noise_precision" in values:
-            return estimates(self.stock, layout.from_sites(values), precision, values["noise_precision"])
+            return estimates(
+                self.stock,
+                layout.from_sites(values),
+                precision,
+                values["noise_precision"] * self.function_unit**2,
+            )
         by_group = self.stock.by_group(precision)
         return fields | {
             "layout": layout,

@@ -17,7 +17,7 @@ from bayesreg.model.symmetry import log_symmetry
 from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.gaussian import GaussianPosterior, LinearizedNetwork, Mixture, NoiseField
 
-_UNDETERMINED = 1e12  # a condition number at which rounding, and not the data, sets the error bars
+UNDETERMINED = 1e12  # a condition number at which rounding, and not the data, sets the error bars
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +134,7 @@ def _sketch_notes(problem: Problem, effective: float) -> tuple[str, ...]:
 
 
 def _undetermined_notes(problem: Problem, approximation: Approximation) -> tuple[str, ...]:
-    if not problem.model.prior.is_flat or approximation.condition < _UNDETERMINED:
+    if not problem.model.prior.is_flat or approximation.condition < UNDETERMINED:
         return ()
     return ("The data do not determine every parameter: some have no effect, or only in combination.",)
 

@@ -47,7 +47,12 @@ class Model:
         if self.prior is None:
             default = priors.Flat if isinstance(self.network, Function) else priors.Gaussian
             object.__setattr__(self, "prior", default())
-        check_instance("prior", self.prior, priors.Prior, "priors.Gaussian(...) or priors.Laplace(...)")
+        check_instance(
+            "prior",
+            self.prior,
+            priors.Prior,
+            "a prior such as priors.Gaussian(); a likelihood goes in noise=",
+        )
         check_instance("noise", self.noise, noises.Noise, "a noise model such as noise.Gaussian()")
         if self.prior.is_flat and isinstance(self.network, MLP):
             raise ValueError("an MLP has no posterior under a flat prior; use priors.Gaussian()")

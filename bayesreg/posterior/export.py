@@ -37,6 +37,9 @@ _SITE_DIMENSIONS = {
     "intercept": ["output"],
     "noise_precision": ["output"],
     "noise_df": ["output"],
+    "noise_dispersion": ["output"],
+    "noise_zero_share": ["output"],
+    "noise_sigma": ["output"],
 }
 
 

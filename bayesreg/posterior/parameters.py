@@ -1,5 +1,6 @@
 """The parameters of a line, a `Function` or a NumPyro model, by name and in the user's units."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,13 +14,14 @@ from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function
 from bayesreg.posterior.gaussian import GaussianPosterior
+from bayesreg.posterior.programs import ProgramDraws
 from bayesreg.posterior.unknown_level import variance_factor
 
 if TYPE_CHECKING:
     from bayesreg.posterior.fit import Fit
 
 _DRAWS = 5000  # for each chain, from a mixture of Gaussians
-_OF_NOISE = ("noise_dispersion", "noise_zero_share")
+_OF_NETWORK = re.compile("weight|intercept|noise_precision")
 
 
 def table(fit: "Fit", probability: float) -> pd.DataFrame:
@@ -35,7 +37,7 @@ def table(fit: "Fit", probability: float) -> pd.DataFrame:
     lower, upper = np.quantile(draws, [1 - tail, tail], axis=0)
     found = pd.DataFrame({"mean": draws.mean(), "std": draws.std(ddof=0), "lower": lower, "upper": upper})
     if isinstance(fit.model, Model):
-        return found.assign(standard_error=np.nan)
+        return found
     mode = getattr(posterior, "mode", None)
     return found.assign(mode=np.hstack([np.ravel(value) for value in mode.values()])) if mode else found
 
@@ -51,8 +53,10 @@ def correlations(fit: "Fit") -> pd.DataFrame:
 
 
 def are_named(fit: "Fit") -> bool:
-    if not isinstance(fit.model, Model):
-        return True
+    return not isinstance(fit.model, Model) or _has_named_weights(fit) or bool(_of_likelihood(fit))
+
+
+def _has_named_weights(fit: "Fit") -> bool:
     is_line = fit.layout is not None and fit.layout.is_linear and not fit.is_committee
     is_law = fit.layout is not None and isinstance(fit.layout.network, Function)
     return is_law or (is_line and fit.scaling.warp is None and fit.scaling.axes is None)
@@ -71,7 +75,7 @@ class _UserUnits:
 
     @classmethod
     def of(cls, fit: "Fit") -> "_UserUnits":
-        if fit.layout is None or not are_named(fit):
+        if fit.layout is None or not _has_named_weights(fit):
             raise ValueError(
                 "named parameters need a NumPyro model, or a Model with a Function or Linear; a network's "
                 "weights mean nothing one by one, so see relevance() or to_arviz()"
@@ -118,14 +122,25 @@ def _draws(fit: "Fit") -> pd.DataFrame:
     """One column for each parameter."""
     if not isinstance(fit.model, Model):
         return _frame(fit.posterior.pooled)  # type: ignore[attr-defined]
-    units, drawn = _UserUnits.of(fit), fit.draws(_DRAWS).variables
-    assert fit.layout is not None
-    weights = pd.DataFrame(
-        units(fit.layout.from_sites(drawn).reshape(-1, fit.layout.size)), columns=units.names
-    )
-    # These have no units, whereas a precision is of the standardised data.
-    own = {name: drawn[name].reshape(len(weights), -1) for name in _OF_NOISE if name in drawn}
-    return weights.join(_frame({name: values.squeeze() for name, values in own.items()})) if own else weights
+    frames = [_frame(sites)] if (sites := _of_likelihood(fit)) else []
+    if _has_named_weights(fit) or not frames:
+        units, drawn = _UserUnits.of(fit), fit.draws(_DRAWS).variables
+        assert fit.layout is not None
+        weights = fit.layout.from_sites(drawn).reshape(-1, fit.layout.size)
+        frames.insert(0, pd.DataFrame(units(weights), columns=units.names))
+    return pd.concat(frames, axis=1)
+
+
+def _of_likelihood(fit: "Fit") -> dict[str, Array]:
+    """Draws of a likelihood's own sites, if it has no closed form and y was not scaled."""
+    if (
+        not isinstance(fit.posterior, ProgramDraws)
+        or fit.scaling.y_mean.any()
+        or (fit.scaling.y_scale != 1).any()
+    ):
+        return {}
+    sites = {name: draws for name, draws in fit.posterior.pooled.items() if not _OF_NETWORK.search(name)}
+    return {name: draws.reshape(-1) if draws[0].size == 1 else draws for name, draws in sites.items()}
 
 
 def _frame(sites: Mapping[str, Array]) -> pd.DataFrame:

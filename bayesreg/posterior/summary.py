@@ -59,7 +59,7 @@ def summarize(fit: "Fit") -> Summary:
     sections = ["\n".join(f"{name:<21} {text}" for name, text in facts.items())]
     if fit.members:
         sections.append(_text(_members(fit)))
-    if are_named(fit) and (fit.layout is None or fit.layout.size <= _MOST_ROWS):
+    if are_named(fit) and (fit.layout is None or not fit.layout.is_linear or fit.layout.size <= _MOST_ROWS):
         sections.append(_parameters(fit))
     if fit.weight_precision is not None and any(fit.weight_precision.values()) and not fit.is_committee:
         groups = {
@@ -83,7 +83,7 @@ def summarize(fit: "Fit") -> Summary:
 
 
 def _parameters(fit: "Fit") -> str:
-    table = fit.parameters().dropna(axis=1, how="all").rename(columns={"lower": "5%", "upper": "95%"})
+    table = fit.parameters().rename(columns={"lower": "5%", "upper": "95%"})
     sites = pd.Series([name.partition("[")[0] for name in table.index], table.index)
     is_shown = sites.map(sites.value_counts()) <= (_MOST_ROWS if fit.layout else _MOST_SHOWN_OF_A_SITE)
     others = ", ".join(sites[~is_shown].unique())

@@ -1,8 +1,7 @@
 """A NumPyro program bound to the shapes of some data, with the role of each site worked out."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from numpyro.distributions.transforms import IdentityTransform, IndependentTrans
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.fields import Fields
-from bayesreg.model.handlers import HANDLER_LOCK
+from bayesreg.model.handlers import HANDLER_LOCK, written_in_jax
 from bayesreg.model.model import count_rows
 from bayesreg.model.noise.base import bounds_of
 from bayesreg.model.program import INPUT_GAIN, INPUT_MEAN, RAW_INPUTS, Program
@@ -26,11 +25,6 @@ from bayesreg.program.fisher import parametrization_of
 Trace = dict[str, sites.Site]
 Values = Mapping[str, Any]
 INPUTS, TARGETS = 0, 1  # the labels of X and y among the sites' names, in a `Flow`
-# By some words of JAX's own error.
-_ADVICE = {
-    "string indexing": "asks X for a name, but gets a data frame as a matrix; pass dict(X) instead",
-    "Indexer must have integer": "indexes with floats; use .astype(int), or pass a dict with whole numbers",
-}
 
 
 class Inputs(NamedTuple):
@@ -296,30 +290,8 @@ def _survey(blank: BoundProgram, rows: int) -> dict[str, _Seen]:
             elif site["type"] == "deterministic":
                 found[name] = _Seen("deterministic", jnp.shape(site["value"]))
 
-    with _written_in_jax(), HANDLER_LOCK:
+    with written_in_jax(), HANDLER_LOCK:
         jax.eval_shape(
             run, *(jax.ShapeDtypeStruct((rows, *s[1:]), float) for s in (blank.x_shape, blank.y_shape))
         )
     return found
-
-
-@contextmanager
-def _written_in_jax() -> Iterator[None]:
-    errors = jax.errors
-    try:
-        yield
-    except (
-        errors.TracerArrayConversionError,
-        errors.TracerIntegerConversionError,
-        errors.ConcretizationTypeError,
-        errors.NonConcreteBooleanIndexError,
-    ) as error:
-        raise TypeError(
-            "the NumPyro model must treat X and y with jax.numpy alone: jnp.where for an if or a boolean "
-            "index, and jnp.exp for np.exp. Count things such as groups outside the model, not from X"
-        ) from error
-    except TypeError as error:
-        advice = next((advice for sign, advice in _ADVICE.items() if sign in str(error)), None)
-        if advice is None:
-            raise
-        raise TypeError(f"the NumPyro model {advice}") from error

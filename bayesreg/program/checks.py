@@ -63,8 +63,8 @@ def check_structure(bound: BoundProgram) -> None:
         )
 
 
-def check_values(bound: BoundProgram, inputs: Inputs, free: dict[str, Array]) -> None:
-    """What needs a run on the data, at these unconstrained values of the latent sites."""
+def check_values(bound: BoundProgram, inputs: Inputs, free: dict[str, Array], likelihood: str) -> None:
+    """What needs a run on the data, at these unconstrained values. `likelihood` is its name in messages."""
     error, (value, is_possible, function, moved) = _probe(bound, inputs, free)
     check_indices(error)
     if (inputs.X == _NO_CODE).any() and _has_indices(bound):
@@ -77,10 +77,14 @@ def check_values(bound: BoundProgram, inputs: Inputs, free: dict[str, Array]) ->
         )
     is_possible = np.asarray(is_possible).reshape(len(y), -1).all(axis=1)
     if not is_possible.all():
-        row = np.argmin(is_possible)
-        raise ValueError(
-            f"y is {y[row]} at row {row}, which the distribution at {bound.observed!r} rules out"
-        )
+        row, others = np.argmin(is_possible), np.sum(~is_possible) - 1
+        ends = " and ".join(f"{limit:g}" for limit in bound.limits)
+        allowed = ("whole numbers" if bound.is_discrete else "values") + f" bounded by {ends}" * bool(ends)
+        advice = ""
+        if np.isin(y[row], bound.limits).any():
+            advice = ", and none on a bound" + ". For zeros, see noise.ZeroInflated" * (bound.limits == (0,))
+        rest = f", and {others} more rows are ruled out" * bool(others)
+        raise ValueError(f"y is {y[row]} at row {row}{rest}: {likelihood} takes {allowed}{advice}")
     function = np.asarray(function)[np.arange(len(y)) // 2]
     if np.isfinite(function).all() and not np.allclose(moved, function, 1e-6, 1e-6 * np.ptp(function)):
         raise ValueError(

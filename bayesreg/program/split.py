@@ -53,6 +53,11 @@ class Split:
         return not self.is_network and 0 < sum(site.size for site in self.hyperparameters) <= MOST_TO_PROBE
 
     @property
+    def is_linked(self) -> bool:
+        """Whether the curvature passes through the logarithm or the logit of y's mean."""
+        return self.through == "parameters" and not self.is_location
+
+    @property
     def weight_count(self) -> int:
         return sum(site.size for site in self.weights)
 

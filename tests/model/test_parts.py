@@ -190,3 +190,39 @@ def test_a_y_that_the_likelihood_rules_out_is_named(likelihood, y):
     usual = 0.7 if not isinstance(likelihood, noise.Poisson) else 1
     with pytest.raises(ValueError, match="at row 3"):
         br.fit(np.arange(5), [usual] * 3 + [y, usual], br.Model(br.Linear(), noise=likelihood))
+
+
+def test_counts_in_groups_get_the_error_bars_of_their_groups():
+    rng = np.random.default_rng(0)
+    group, dose = np.repeat(np.arange(60), 4), rng.normal(size=60)
+    y = rng.poisson(np.exp(2 + dose + 0.5 * rng.normal(size=60))[group])
+    fit = br.fit(dose[group], y, br.Model(br.Linear(), noise=noise.NegativeBinomial()), groups=group)
+    slope, by_group = (
+        fit.parameters().loc["x0"],
+        stats.linregress(dose, np.log(y.reshape(-1, 4).mean(axis=1) + 0.1)),
+    )
+    assert (
+        abs(slope["mean"] - by_group.slope) < by_group.stderr and 0.8 < slope["std"] / by_group.stderr < 1.7
+    )
+
+
+def test_a_weight_in_a_heavy_tail_keeps_the_error_bar_that_the_data_give():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 12))
+    table = br.fit(
+        X, 3 * X[:, 0] + rng.normal(size=100), br.Model(br.Linear(), priors.StudentT())
+    ).parameters()
+    assert table.at["x0", "std"] == pytest.approx(table.at["intercept", "std"] / X[:, 0].std(), rel=0.1)
+
+
+def test_a_gaussian_that_cannot_stand_for_the_posterior_is_not_converged():
+    rng = np.random.default_rng(0)
+    X, counts = rng.normal(size=(100, 12)), br.Model(br.Linear(), noise=noise.Poisson())
+    flat = br.Model(br.Linear(), priors.Flat(), noise.Poisson())
+    for inputs, y, model, method, reason in [
+        (X, np.zeros(100), counts, br.Evidence(), "one side only"),
+        (X, rng.poisson(np.exp(1 + 0.25 * X[:, 0])), counts, br.MAP(), "collapsed"),
+        (np.eye(3)[np.arange(100) % 3], rng.poisson(3, 100), flat, br.Evidence(), "only in combination"),
+    ]:
+        with pytest.warns(br.ConvergenceWarning, match=reason):
+            assert not br.fit(inputs, y, model, method).converged

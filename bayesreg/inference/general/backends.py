@@ -12,8 +12,9 @@ from bayesreg.inference.general.results import fit_of, node_at
 from bayesreg.inference.general.search import Mode, Search
 from bayesreg.inference.loop import STEPS_A_ROUND, Ending, Settling, follow, network_tolerance
 from bayesreg.inference.program_problem import ProgramProblem
+from bayesreg.inference.results import UNDETERMINED
 from bayesreg.posterior.fit import Fit
-from bayesreg.program.split import MOST_TO_PROBE, split_of
+from bayesreg.program.split import MOST_TO_PROBE, split_of, unflattened
 from bayesreg.runtime.run import Run
 
 MOST_WEIGHTS = 4000  # the curvature is a dense matrix, and the fit holds draws
@@ -22,6 +23,8 @@ _MANY_SCALES_TOLERANCE = 1e-7  # they creep on long after the predictions have s
 _HANDOVER, _HANDOVER_STEPS = 1e-4, 60  # where MacKay's rule gives way to Newton's method, which ends sooner
 _GENTLY = float(np.log(1.5))  # the most that MAP moves a log precision in a step
 _RUNAWAY = 12.0  # a move of a log scale, from the evidence's choice, that no mode would explain
+_COLLAPSED = 0.1  # of what the evidence fit had
+_MOST_LINKED_SPREAD = 3.0  # in the logarithm; a normal so wide has 90 times its median as its mean
 _DRAW_STREAM = 2**25
 
 
@@ -107,18 +110,31 @@ def evidence(method: Any, problem: ProgramProblem, run: Run) -> Fit:
                 node_at(s, e.mode, _every(s), share) for (s, e, _), share in zip(found, shares, strict=True)
             ]
     log_evidence = ending.mode.log_evidence + (problem.stock.log_jacobian if problem.stock else 0.0)
-    return fit_of(
-        method, search, _unless_interpolating(search, ending), nodes, rng, log_evidence=log_evidence
-    )
+    return fit_of(method, search, _judged(search, ending), nodes, rng, log_evidence=log_evidence)
 
 
-def _unless_interpolating(search: Search, ending: Ending) -> Ending:
-    if search.split.in_noise and ending.mode.determined.sum() > search.count - 0.5:
+def _judged(search: Search, ending: Ending) -> Ending:
+    """Not converged, if the Gaussian at the mode cannot stand for the posterior."""
+    mode, split = ending.mode, search.split
+    if split.in_noise and mode.determined.sum() > search.count - 0.5:
+        reason = "the noise collapsed to zero: the weights fit every row exactly; give it a firmer prior"
+    elif mode.condition > UNDETERMINED:
+        reason = "some weights act only in combination; give them a proper prior, or drop a category's level"
+    elif split.is_linked and search.linked_spread(mode) > _MOST_LINKED_SPREAD:
         reason = (
-            "the noise collapsed to zero: the weights fit every row exactly; give the noise a firmer prior"
+            "the data bound the mean from one side only at some rows; use a firmer prior or strength, or NUTS"
         )
-        return Ending(ending.mode, False, reason)
-    return ending
+    else:
+        return ending
+    return Ending(mode, False, reason)
+
+
+def _has_collapsed(search: Search, first: Mode, mode: Mode) -> bool:
+    """Whether a prior has closed in on weights that the evidence found a use for."""
+    if search.split.is_network:
+        return bool(np.var(search.fitted(mode)[0]) < _COLLAPSED * np.var(search.fitted(first)[0]))
+    before, after = (unflattened(search.split.weights, one.determined) for one in (first, mode))
+    return any(after[name].sum() < _COLLAPSED * (before[name].sum() - 0.5) for name in before)
 
 
 def maximum_a_posteriori(method: Any, problem: ProgramProblem, run: Run) -> Fit:
@@ -157,16 +173,14 @@ def maximum_a_posteriori(method: Any, problem: ProgramProblem, run: Run) -> Fit:
         if lost:
             reason = f"the density has no mode, but a pole that {', '.join(lost)} runs into; use Evidence"
             ending = Ending(ending.mode, False, reason)
-        elif split.is_network and np.var(search.fitted(ending.mode)[0]) < 0.1 * np.var(
-            search.fitted(first)[0]
-        ):
-            reason = "the weights collapsed to zero: there is no other mode, so the fit is flat; use Evidence"
+        elif _has_collapsed(search, first, ending.mode):
+            reason = "the weights collapsed towards zero, as there is no other mode; use Evidence"
             ending = Ending(ending.mode, False, reason)
         search.move_to(ending.mode.weights, ending.mode.hyperparameters)
         for _ in range(2):  # allow for what the fit has taken out of the residuals
             _evidence_rule(search, search.mode(), noise)
         mode = search.mode()
-    ending = _unless_interpolating(search, ending)
+    ending = _judged(search, ending)
     return fit_of(method, search, ending, [node_at(search, mode, ~runaways())], run.rng(_DRAW_STREAM))
 
 
@@ -177,7 +191,9 @@ def regularized(method: Any, problem: ProgramProblem, run: Run, strength: float 
 
         def set_power() -> None:
             if strength is not None:
-                power = strength * search.count * float(search.fitted()[1])
+                power = (
+                    strength * search.count * float(search.fitted()[1] * np.mean(problem.function_unit**2))
+                )
                 search.move_to(search.point.weights, np.where(noise, search.hyperparameters, 0.0), power)
 
         def rule(search: Search, mode: Mode) -> float:
@@ -192,6 +208,4 @@ def regularized(method: Any, problem: ProgramProblem, run: Run, strength: float 
     fields: dict[str, Any] = {}
     if problem.stock is not None and strength is not None:  # the strength stands in for the precisions
         fields = {"weight_precision": None, "strength": dict.fromkeys(problem.stock.group_names, strength)}
-    return fit_of(
-        method, search, _unless_interpolating(search, ending), nodes, run.rng(_DRAW_STREAM), **fields
-    )
+    return fit_of(method, search, _judged(search, ending), nodes, run.rng(_DRAW_STREAM), **fields)

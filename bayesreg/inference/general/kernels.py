@@ -50,10 +50,9 @@ def _cost(split: Split, at: At, w: jax.Array) -> jax.Array:
 @partial(jax.jit, static_argnums=0)
 def terms(split: Split, at: At, w: jax.Array) -> tuple[jax.Array, Any]:
     """The three terms; and, under a link such as the logarithm, the mean of what it gives."""
-    is_linked = split.through == "parameters" and not split.is_location
     return jnp.array(_terms(split, at, w)), _pulled(split, _trace(split, at, w))[
         :, 0
-    ].mean() if is_linked else 0.0
+    ].mean() if split.is_linked else 0.0
 
 
 def _pulled(split: Split, trace: Trace) -> jax.Array:
@@ -161,7 +160,11 @@ def _prior_curvature(split: Split, at: At, w: jax.Array, for_step: Any) -> jax.A
             distribution, counts = sites.bare(centre[name])
             family: Any = parametrization_of(distribution)
             weight = family.step_weight(distribution, centre[name]["value"])
-            precision = counts * jnp.where(for_step, weight, family.information(distribution)[0])
+            # Fisher's information is that of a weight near the centre. One in the tail is held far less.
+            excess = 1 / weight - 1 / family.step_weight(distribution, distribution.loc)
+            precision = counts * jnp.where(
+                for_step, weight, 1 / (1 / family.information(distribution)[0] + excess)
+            )
             now, then = (t[name]["value"] - sites.bare(t[name]).distribution.loc for t in (trace, centre))
             total += sites.total_log_density(trace[name]) + _quadratic(now, then, precision)
         return total
@@ -239,9 +242,16 @@ def by_hyperparameters(split: Split, at: At, w: jax.Array) -> tuple[jax.Array, j
 
 @partial(jax.jit, static_argnums=0)
 def fitted(split: Split, at: At, w: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The function, and the mean information in an observation of it; one unless y is a location."""
-    trace = _trace(split, at, w)
-    distribution = sites.bare(trace[split.bound.observed]).distribution
-    family: Any = parametrization_of(distribution)
-    information = jnp.mean(family.information(distribution)[0]) if split.is_location else jnp.ones(())
-    return split.bound.function_in(trace), information
+    """The function, and the mean information about it, or about what its link gives, in one observation."""
+    function = split.bound.function_in(_trace(split, at, w))
+    if split.through is None:
+        return function, jnp.ones(())
+    rows = len(function) if at.inputs.row_weights is None else at.inputs.row_weights.sum()
+    return function, _information(split, at, w, False)[:, : at.inputs.y.shape[1]].mean(axis=1).sum() / rows
+
+
+@partial(jax.jit, static_argnums=0)
+def linked_spread(split: Split, at: At, w: jax.Array, moves: jax.Array) -> jax.Array:
+    """The greatest deviation, at any row, of what the link gives, over these moves of the weights."""
+    _, tangent = jax.linearize(lambda v: _pulled(split, _trace(split, at, v))[:, 0], w)
+    return jnp.sqrt(jnp.mean(jax.lax.map(tangent, moves) ** 2, axis=0)).max()

@@ -21,6 +21,7 @@ from bayesreg.program.split import Split, split_of
 
 _NEWTON_STEPS = 4  # for each update; the weights move before more would matter
 _MOST_LINKED_STEP = 3.0
+_SPREAD_DRAWS = 128  # which give a deviation to within 6%
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,11 @@ class Mode:
     def determined(self) -> Array:
         """Gamma, for each weight."""
         return 1 - np.einsum("ij,ij->i", self.covariance, self.prior_curvature)
+
+    @property
+    def condition(self) -> float:
+        """The most by which the other weights inflate one weight's variance."""
+        return float(np.max(np.sum(np.tril(self.factor.packed) ** 2, axis=1) * self.covariance.diagonal()))
 
     @property
     def log_evidence(self) -> float:
@@ -178,6 +184,11 @@ class Search:
         if mode is None:
             return self._ask(kernels.fitted, self.point.weights)
         return self._ask(kernels.fitted, mode.weights, h=mode.hyperparameters)
+
+    def linked_spread(self, mode: Mode) -> float:
+        """See `kernels.linked_spread`."""
+        moves = np.random.default_rng(0).normal(size=(_SPREAD_DRAWS, len(mode.weights))) @ mode.root
+        return float(self._ask(kernels.linked_spread, mode.weights, moves, h=mode.hyperparameters))
 
     def score(self, mode: Mode) -> float:
         return mode.score

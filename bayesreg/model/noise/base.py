@@ -11,9 +11,9 @@ from numpyro import handlers
 from numpyro.distributions import constraints
 
 from bayesreg.data.tables import Array
-from bayesreg.model.handlers import HANDLER_LOCK
+from bayesreg.model.handlers import HANDLER_LOCK, written_in_jax
 
-_NEARLY = 1e-6  # how close to a bound the mean of y is taken to be, at most
+_NEARLY = 1e-6  # how close to a bound y is taken to be, at most
 
 
 class Noise(ABC):
@@ -53,7 +53,12 @@ class Noise(ABC):
         found = []
 
         def run(f: jax.Array, X: jax.Array) -> None:
-            with HANDLER_LOCK, handlers.seed(rng_seed=0), handlers.substitute(substitute_fn=_any_value):
+            with (
+                written_in_jax(),
+                HANDLER_LOCK,
+                handlers.seed(rng_seed=0),
+                handlers.substitute(substitute_fn=_any_value),
+            ):
                 found.append(bounds_of(self.distribution(f, X).support))
 
         jax.eval_shape(
@@ -61,11 +66,12 @@ class Noise(ABC):
         )
         return found[0]
 
-    def starting_output(self, mean: Array, support: tuple[float, float]) -> Array:
-        """An output of the network that suits y's mean, supposing the usual link for y's support."""
-        if support == (0, 1):
-            return np.log(np.maximum(mean, _NEARLY) / np.maximum(1 - mean, _NEARLY))
-        return np.log(np.where(mean > 0, mean, _NEARLY)) if support == (0, np.inf) else np.zeros(len(mean))
+    def linked(self, y: Array, support: tuple[float, float]) -> Array:
+        """Roughly the f for each value of y, supposing the usual link for its support."""
+        if np.isfinite(support).all():
+            share = (y - support[0]) / (support[1] - support[0])
+            return np.log(np.maximum(share, _NEARLY) / np.maximum(1 - share, _NEARLY))
+        return np.log(np.where(y > 0, y, _NEARLY)) if support == (0, np.inf) else y
 
 
 def _any_value(site: dict[str, Any]) -> Any:

@@ -42,12 +42,15 @@ class Censored(Noise):
 
     def __post_init__(self) -> None:
         check_instance("base", self.base, Gaussian | LogNormal, "noise.Gaussian() or noise.LogNormal()")
-        for name in ("low", "high"):
-            check_instance(name, getattr(self, name), Real | None, "one number, in y's units")
+        if not all(isinstance(limit, Real | None) for limit in (self.low, self.high)):
+            raise TypeError(
+                "low and high are each one number; for limits that differ by row, write a NumPyro model"
+            )
         low, high = self._limits
         if not low < high or (low, high) == self._widest:
             raise ValueError(
-                f"Censored needs low, high or both, with low below high; they are {self.low} and {self.high}"
+                f"Censored needs a limit within {self._widest}, and low below high; "
+                f"they are {self.low} and {self.high}"
             )
 
     @property
@@ -75,11 +78,14 @@ class Censored(Noise):
         std = np.sqrt(np.average((y - mean) ** 2, 0, row_weights))
         return {"y_mean": mean, "y_scale": np.where(std > 0, std, 1.0)}
 
-    def starting_output(self, mean: Array, support: tuple[float, float]) -> Array:
-        return np.log(mean) if isinstance(self.base, LogNormal) else np.zeros(len(mean))
+    def linked(self, y: Array, support: tuple[float, float]) -> Array:
+        return super().linked(y, self._widest)
 
     def distribution(self, f: jax.Array, X: jax.Array) -> dist.Distribution:
-        return Clipped(self.base.distribution(f, X), *self._limits)
+        unlimited: Any = self.base.distribution(f, X)
+        if isinstance(self.base, Gaussian):
+            numpyro.deterministic("noise_sigma", jnp.ravel(unlimited.scale))
+        return Clipped(unlimited, *self._limits)
 
 
 class Clipped(dist.Distribution):

@@ -1,12 +1,14 @@
 """Likelihoods for positive amounts, counts and shares, in which f is a logarithm or a logit."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
+from bayesreg.data.options import check_positive
 from bayesreg.model import hyperpriors
 from bayesreg.model.noise.base import Noise
 
@@ -27,6 +29,8 @@ class Dispersed(Noise):
     dispersion: Any = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.dispersion, Real):
+            check_positive("dispersion", self.dispersion)
         if self.dispersion is not None:
             object.__setattr__(self, "dispersion", hyperpriors.as_hyperprior(self.dispersion))
 

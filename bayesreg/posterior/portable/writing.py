@@ -36,7 +36,9 @@ _LEAST_ROWS = 5
 
 def write(fit: "Fit", path: Any, exact: bool) -> Summary:
     if fit.layout is None or not fit.layout.is_stock or isinstance(fit.posterior, ProgramDraws):
-        raise ValueError("a model with your own function or part needs JAX, so it has no NumPy export")
+        raise ValueError(
+            "a model with your own function or part, or a part with no closed form, has no NumPy export"
+        )
     if Path(path).suffix != ".py":
         raise ValueError(f'the export is a Python module, so its name must end in ".py", unlike {path}')
     check_destination(path, _MODULE)
