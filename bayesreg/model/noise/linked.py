@@ -67,7 +67,7 @@ class Poisson(Noise):
 
 @dataclass(frozen=True)
 class NegativeBinomial(Dispersed):
-    """Counts with the mean m = exp(f), and the variance m + (`dispersion` m)**2."""
+    """Counts with the mean m = exp(f), and the variance ``m + (dispersion * m)**2``."""
 
     def distribution(self, f: jax.Array, X: jax.Array) -> dist.Distribution:
         return dist.NegativeBinomial2(jnp.exp(f), self.dispersion_site(f) ** -2)
@@ -75,7 +75,7 @@ class NegativeBinomial(Dispersed):
 
 @dataclass(frozen=True)
 class Beta(Dispersed):
-    """A share strictly between 0 and 1, with the mean expit(f) and the concentration 1 / `dispersion`**2."""
+    """A share strictly between 0 and 1, with the mean expit(f) and the concentration ``dispersion**-2``."""
 
     def distribution(self, f: jax.Array, X: jax.Array) -> dist.Distribution:
         concentration = self.dispersion_site(f) ** -2
