@@ -10,7 +10,8 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 import bayesreg as br
 
 
-@parametrize_with_checks([br.BayesianRegressor()])
+# The default, with one fold for its five: the checks fit it some hundred times.
+@parametrize_with_checks([br.BayesianRegressor(method=br.Committee(folds=1))])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

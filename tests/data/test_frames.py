@@ -21,7 +21,7 @@ def test_categories_and_booleans_give_the_fit_of_dummies_made_by_hand():
     )
     np.testing.assert_allclose(fit.predict(X).std, br.fit(dummies, y, LINE).predict(dummies).std)
     names = ["width", "wood=oak", "wood=pine", "wood=teak", "dry", "grade=2"]
-    assert fit.to_arviz(draws=5)["constant_data"]["input"].values.tolist() == names
+    assert fit.to_arviz(draws=5, prior=False)["constant_data"]["input"].values.tolist() == names
     assert list(fit.relevance().index) == ["wood", "width", "dry", "grade"]
     assert "wood=teak" in br.fit(X, y, br.Model(br.Linear(), br.priors.Gaussian("input"))).summary()
     assert [label.get_text() for label in br.plots.partial_dependence(fit).axes[1].get_xticklabels()] == list(

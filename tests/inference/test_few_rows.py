@@ -34,7 +34,10 @@ def test_a_gamma_hyperprior_adds_its_degrees_of_freedom():
     fit = br.fit(X, y, br.Model(br.Linear(), br.priors.Flat(), noise), standardize=False)
     squares = np.sum((y - np.polyval(np.polyfit(X[:, 0], y, 1), X[:, 0])) ** 2)
     exact = stats.gamma(3 + 2, scale=1 / (0.2 + squares / 2))
-    assert stats.kstest(fit.to_arviz().posterior["noise_precision"].values.ravel(), exact.cdf).pvalue > 0.01
+    assert (
+        stats.kstest(fit.to_arviz(prior=False).posterior["noise_precision"].values.ravel(), exact.cdf).pvalue
+        > 0.01
+    )
 
 
 @pytest.mark.parametrize(("family", "df"), [(STUDENT, 5.0), (DOUBLE_EXPONENTIAL, None)])

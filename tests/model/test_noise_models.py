@@ -25,7 +25,9 @@ def test_degrees_of_freedom_are_learnt(method, rng):
     noise = 0.5 * rng.standard_t(4, 1500)
     fit = br.fit(x, 2 * x + noise, br.Model(br.Linear(), noise=br.noise.StudentT()), method)
     df, _, scale = stats.t.fit(noise)
-    assert float(fit.to_arviz(rows=slice(5)).posterior["noise_df"].median()) == pytest.approx(df, rel=0.1)
+    assert float(fit.to_arviz(rows=slice(5), prior=False).posterior["noise_df"].median()) == pytest.approx(
+        df, rel=0.1
+    )
     assert fit.scaling.y_scale[0] * fit.noise_precision**-0.5 == pytest.approx(scale, rel=0.04)
 
 

@@ -114,7 +114,7 @@ def test_a_subclassed_prior_is_sampled_as_written():
     model = br.Model(br.Linear(intercept=False), Shifted("all", 30.0), br.noise.Gaussian(std=0.5))
     fit = br.fit(X, y, model, standardize=False)
     mean, covariance, _ = linear_posterior(X, y - 5 * X.sum(axis=1), 30.0, 4.0)
-    draws = fit.to_arviz().posterior["weights"].values
+    draws = fit.to_arviz(prior=False).posterior["weights"].values
     assert isinstance(fit.method, br.NUTS) and "Shifted prior" in fit.summary()
     assert_within_monte_carlo_error(draws, 5 + mean, np.sqrt(covariance.diagonal()))
 

@@ -115,7 +115,9 @@ def test_a_censored_row_is_scored_by_its_whole_likelihood(model, method):
     fit = br.fit(data, y, model, method)
     noise = stats.norm(fit.function_draws(data).reshape(-1, 150), 0.5)
     terms = np.where(data["hidden"], noise.logsf(y), noise.logpdf(y))
-    np.testing.assert_allclose(fit.to_arviz().log_likelihood["y"].values.reshape(-1, 150), terms, atol=1e-9)
+    np.testing.assert_allclose(
+        fit.to_arviz(prior=False).log_likelihood["y"].values.reshape(-1, 150), terms, atol=1e-9
+    )
     assert br.assess.loo(fit).elpd == pytest.approx(-np.log(np.exp(-terms).mean(axis=0)).sum(), abs=0.3)
     np.testing.assert_allclose(fit.predict(data).mean, 1 + X, atol=0.2)
 
@@ -179,7 +181,7 @@ def test_a_dataclass_with_scopes_and_hidden_observations(method, tmp_path):
     assert list(fit.parameters().index) == ["law/start", "law/slope"]
     tree = fit.to_arviz(rows=[4, 9])
     assert tree.log_likelihood["row"].values.tolist() == tree.posterior["row"].values.tolist() == [4, 9]
-    fit.to_netcdf(tmp_path / "fit.nc")
+    fit.to_netcdf(tmp_path / "fit.nc", rows=[4, 9])
 
 
 def test_two_outputs_with_correlated_noise():

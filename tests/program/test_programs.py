@@ -285,7 +285,9 @@ def test_the_rest_of_the_toolkit_takes_these_fits(compilations):
         table.at["Evidence", "mean_distance"] < 0.1 and abs(table.at["Evidence", "spread_ratio"] - 1) < 0.05
     )
     assert table.at["Evidence", "log_evidence"] == fits["Evidence"].log_evidence
-    assert set(fits["Evidence"].to_arviz().posterior) == set(fits["nuts"].to_arviz().posterior)
+    assert set(fits["Evidence"].to_arviz(prior=False).posterior) == set(
+        fits["nuts"].to_arviz(prior=False).posterior
+    )
     assert br.assess.cross_validate(fits["MAP"], 5).error == pytest.approx(0.6, rel=0.3)
     compilations.clear()
     again = br.fit(*grouped(1), model, br.Evidence(init=fits["Evidence"]))

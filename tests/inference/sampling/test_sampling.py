@@ -39,7 +39,7 @@ def test_the_posterior_over_a_weight_alpha_and_beta_equals_quadrature(prior, col
     mass = special.softmax(weight.logpdf(w) + 3 * log_alpha - 2 * alpha - 6 * np.log(squares))
     first = np.array([np.sum(mass * value) for value in (w, log_alpha, 12 / squares)])
     second = np.array([np.sum(mass * value) for value in (w**2, log_alpha**2, 12 * 14 / squares**2)])
-    sites = fit.to_arviz().posterior
+    sites = fit.to_arviz(prior=False).posterior
     draws = np.concatenate(
         [sites["weights"], np.log(sites["weight_precision"]), sites["noise_precision"]], axis=-1
     )
