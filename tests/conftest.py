@@ -1,3 +1,5 @@
+import os
+
 import jax
 import matplotlib
 import numpy as np
@@ -6,6 +8,10 @@ from hypothesis import settings
 
 from bayesreg.runtime import compiled_code
 
+# Most of the tests' time is compiling, which XLA's older code generator does far sooner. An unknown flag is
+# fatal, so only the release that is known to have this one gets it.
+if jax.__version__.startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
