@@ -10,8 +10,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 import bayesreg as br
 
 
-# The default, with one fold for its five: the checks fit it some hundred times.
-@parametrize_with_checks([br.BayesianRegressor(method=br.Committee(folds=1))])
+@parametrize_with_checks([br.BayesianRegressor()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -85,8 +85,7 @@ def test_every_backend_fits_every_part(case, tmp_path):
     x, new = rng.uniform(-1, 1, 256), np.linspace(-0.95, 0.95, 128)
     y, later = draw(np.sin(2.5 * x), rng), draw(np.sin(2.5 * np.tile(new, 400)), rng).reshape(400, -1)
     model, spread = br.Model(**{"network": br.MLP(3)} | parts), later.std(axis=0) + 0.05 * later.std()
-    # The other backends meet these wrappers around their default bases.
-    for method in METHODS[:1] if case in ("amounts with zeros", "censored log-normal") else METHODS:
+    for method in METHODS:
         if case == "horseshoe" and isinstance(method, br.MAP):
             with pytest.raises(ValueError, match="pole at zero"):
                 br.fit(300 + x, y, model, method)

@@ -15,16 +15,15 @@ from bayesreg.inference.sampling.collapsed import CollapsedTarget
 from bayesreg.model.families import DOUBLE_EXPONENTIAL, STUDENT
 
 
-# Each noise model once and each prior twice; calibration.py run as a script takes every pair.
-@pytest.mark.parametrize(
-    ("prior", "noise"), list(zip(2 * [*calibration.PRIORS], calibration.NOISES, strict=True))
-)
+@pytest.mark.parametrize("noise", calibration.NOISES)
+@pytest.mark.parametrize("prior", calibration.PRIORS)
 def test_simulation_based_calibration(prior, noise):
     assert calibration.p_values(prior, noise, 50).min() > 1e-4
 
 
-def test_simulation_based_calibration_of_a_likelihood_with_no_closed_form():
-    assert calibration.p_values("Gaussian", "Censored", 50).min() > 1e-4
+@pytest.mark.parametrize("likelihood", ["ZeroInflated", "Censored"])
+def test_simulation_based_calibration_of_our_own_distributions(likelihood):
+    assert calibration.p_values("Gaussian", likelihood, 50).min() > 1e-4
 
 
 @pytest.mark.parametrize(
