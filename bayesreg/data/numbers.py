@@ -47,6 +47,8 @@ def label_of(cell: Any, missing: Collection[str] = MISSING) -> str | None:
 
 def number_in(cell: Any) -> float:
     """By either decimal mark; NaN if it is no number."""
+    with suppress(ValueError, TypeError):  # many times quicker, for the usual cell
+        return float(cell)
     return float(np.fmin(*_readings(cell)))
 
 

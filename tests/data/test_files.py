@@ -268,6 +268,19 @@ def test_subtotals_and_totals_on_top_are_found(on_top, read, rng):
         )
 
 
+@pytest.mark.parametrize("summary", [np.sum, np.mean])
+@pytest.mark.parametrize("sizes", [[3] * 6, [2] * 8, [2, 3, 5, 3, 2, 4]])
+def test_a_summary_under_each_small_group_is_found(summary, sizes, read, rng):
+    groups = [rng.normal(50, 5, size).round(2) for size in sizes]
+    rows = [f"{at},{value:.2f}\n" for at, group in enumerate(groups) for value in (*group, summary(group))]
+    with pytest.raises(ValueError, match=f"row {sizes[0] + 2} is a row of totals"):
+        read("sample,y\n" + "".join(rows))
+
+
+def test_a_design_that_repeats_low_high_and_middle_has_no_summaries(read):
+    assert len(read("dose\n" + "10.5\n30.5\n20.5\n" * 20)) == 60
+
+
 def test_a_row_that_looks_like_totals_can_be_kept(read):
     assert len(read("y\n1\n2\n2\n1\n6\n", keep_totals=True)) == 5
 

@@ -84,17 +84,28 @@ def _holds_units(span: dict[int, Any], values: list[float], below: list[dict[int
     return bool(below and has_words and not any(recurs))
 
 
-def filled(body: pd.DataFrame) -> pd.DataFrame:
-    return pd.concat([body.select_dtypes(float).notna(), body.select_dtypes(exclude=float) != ""], axis=1)
+def _is_filled(column: pd.Series) -> pd.Series:
+    return column.notna() if column.dtype == float else column != ""
+
+
+def empty_rows(body: pd.DataFrame) -> pd.Index:
+    """The first column usually rules out nearly all."""
+    positions = np.flatnonzero(~_is_filled(body.iloc[:, 0]))
+    for at in range(1, body.shape[1]):
+        if not len(positions):
+            break
+        positions = positions[~_is_filled(body.iloc[:, at].take(positions))]
+    return body.index[positions]
 
 
 def named(body: pd.DataFrame, header: Header, keep_empty: bool) -> pd.DataFrame:
     """Only a first column, such as an index, may lack a name."""
-    is_filled = filled(body)
-    for at in [at for at in body if at in header.names or is_filled[at].any()][1:]:
+    for at in [at for at in body if at in header.names or _is_filled(body[at]).any()][1:]:
         if at not in header.names:
-            row = is_filled[at].idxmax()
+            row = _is_filled(body[at]).idxmax()
             raise ValueError(f"column {at + 1} has a value in row {row}, but no name in row {header.row}")
-    kept = is_filled.any(axis=1)
+    empty = empty_rows(body)
+    if keep_empty:  # all but those after the table
+        empty = empty[empty > np.max(body.index.difference(empty).to_numpy(), initial=0)]
     body = body[list(header.names)].rename(columns=header.names).rename_axis("row")
-    return body if kept.all() else body[kept[::-1].cummax()[::-1] if keep_empty else kept]
+    return body.drop(empty) if len(empty) else body

@@ -13,7 +13,7 @@ from pyarrow import compute
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv, read_csv
 
 from bayesreg.data.numbers import GAPS, TEXT, holds_numbers, marks_in
-from bayesreg.data.reading.layout import SAMPLE_ROWS, Rows, filled
+from bayesreg.data.reading.layout import SAMPLE_ROWS, Rows, empty_rows
 
 LONGEST_CELL, BLOCK_BYTES = csv.field_size_limit(), 2**22
 TOO_LONG = f"has a quote that is not closed, or a cell past the limit of {LONGEST_CELL:,} characters"
@@ -53,7 +53,7 @@ class Parser(NamedTuple):
         except pa.ArrowInvalid:
             return None
         body.index += self.skipped + 1
-        if not len(empty := body.index[~filled(body).any(axis=1)]):
+        if not len(empty := empty_rows(body)):
             return body, []
         # A blank line, a row of delimiters and a row of NA all came out alike.
         ends = np.append(
@@ -97,8 +97,9 @@ class Parser(NamedTuple):
             use_threads=use_threads, block_size=BLOCK_BYTES, skip_rows_after_names=self.skipped
         )
         reading.column_names = list(map(str, range(self.width)))
+        # Only a quoted cell can hold a line end, and allowing for one costs a pass over the whole file.
         return reading, ParseOptions(
-            delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False
+            delimiter=self.delimiter, newlines_in_values=b'"' in self.content, ignore_empty_lines=False
         )
 
     def _frame(self, table: pa.Table) -> pd.DataFrame:
