@@ -38,6 +38,12 @@ def tables(rng):
     yield "text, dates and gaps", mixed, ",", "."
     yield "an empty row", numbers.reindex([*range(9), -1, *range(9, len(numbers))]), ",", "."
     yield "2,000 columns", pd.DataFrame(rng.normal(size=(5250, 2000)).round(6)).add_prefix("x"), ",", "."
+    yield (
+        "a column with thousands separators",
+        numbers.assign(x0=(1e4 * numbers["x0"]).map("{:,.2f}".format)),
+        ",",
+        ".",
+    )
     yield "a long cell", pd.DataFrame({"x": [1, 2, 3], "note": ["a", "b" * 200_000, "c"]}), ",", "."
 
 

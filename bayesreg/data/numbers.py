@@ -1,13 +1,14 @@
 """Columns of text that hold numbers as people write them."""
 
-import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
 from bayesreg.data.tables import Array
 
@@ -15,20 +16,17 @@ ABSENT = frozenset(["", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>",
 MISSING = ABSENT | {"-", "--", "\u2013", "\u2014", ".", "none"}  # among numbers; these may be categories
 TEXT = pd.StringDtype(na_value=np.nan)
 GAPS = {spelling for word in MISSING for spelling in (word, word.upper(), word.title(), "NaN")}
-_LONGEST_NUMBER, _SAMPLED_CELLS, _OTHER = 60, 50, {".": ",", ",": "."}
-_TRUTH = {"true": "1", "false": "0"}
-_ORNAMENTS = re.compile(r"[$€£¥]\s?|\s?[$€£¥]|^'|\s?%$")
-_SIGNS = re.compile(r"^\((.*)\)$|^[−–](.*)$|^(.*\d)-$")  # noqa: RUF001
-
-
-def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{grouping}\s'’]\d{{2,3}})*[{grouping}\s'’]\d{{3}}"  # noqa: RUF001
-    return re.compile(
-        rf"[+-]?(?:(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?|inf|infinity)"
-    )
-
-
-_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_SAMPLED_CELLS, _OTHER = 50, {".": ",", ",": "."}
+_GROUPING = " '\u2019"  # beside the other mark
+_WHOLE = r"\d+|[1-9]\d{0,2}(?:[G]\d{2,3})*[G]\d{3}"
+_NUMBER = rf"^[+-]?(?:(?:(?:{_WHOLE})(?:[D]\d*)?|[D]\d+)(?:[eE][+-]?\d+)?|inf|infinity)$"
+_RESPELLINGS = {
+    "^true$": "1",
+    "^false$": "0",
+    r"\s+": " ",
+    r"[$€£¥] ?| ?[$€£¥]|^'| ?%$": "",
+    r"^(?:\((.*)\)|[\x{2212}\x{2013}](.*)|(.*\d)-)$": r"-\1\2\3",
+}
 
 
 def tidied(cell: Any) -> str:
@@ -45,11 +43,10 @@ def label_of(cell: Any, missing: Collection[str] = MISSING) -> str | None:
     return None if text.lower() in missing else text
 
 
-def number_in(cell: Any) -> float:
-    """By either decimal mark; NaN if it is no number."""
-    with suppress(ValueError, TypeError):  # many times quicker, for the usual cell
-        return float(cell)
-    return float(np.fmin(*_readings(cell)))
+def numbers_by_cell(cells: Iterable[Any]) -> dict[Any, float]:
+    """By either decimal mark; NaN for a cell that is no number."""
+    distinct = list(set(cells))
+    return dict(zip(distinct, np.fmin(*_readings(pd.Series(distinct, dtype=object)).values()), strict=True))
 
 
 def sample_of(cells: pd.Series) -> list[Any]:
@@ -67,13 +64,15 @@ def _some(cells: pd.Series, choose: Callable[[pd.Series], pd.Series]) -> list[An
 
 def holds_numbers(cells: pd.Series) -> bool:
     """Whether most of the cells that are there are numbers."""
-    is_number = [not np.isnan(number_in(cell)) for cell in sample_of(cells)]
-    return 2 * sum(is_number) >= len(is_number)
+    values = np.fmin(*_readings(pd.Series(sample_of(cells), dtype=object)).values())
+    return bool(2 * np.isnan(values).sum() <= len(values))
 
 
 def marks_in(cells: pd.Series) -> set[str]:
     """The decimal marks that some of a few cells can only have been written with."""
-    return _marks(_readings_of(_some(cells, lambda part: _has(part, ".") | _has(part, ","))))
+    return _marks(
+        _readings(pd.Series(_some(cells, lambda part: _has(part, ".") | _has(part, ",")), dtype=object))
+    )
 
 
 def numbers_in(cells: pd.Series, shown: Collection[str] = (), usual: str = ".") -> Array:
@@ -87,21 +86,25 @@ def numbers_in(cells: pd.Series, shown: Collection[str] = (), usual: str = ".") 
             digits = cells.mask(cells.isin(GAPS))
             digits = digits.str.replace(".", "!").str.replace(",", ".") if "," in marks else digits
             return digits.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
-    codes, distinct = pd.factorize(cells.to_numpy(object), use_na_sentinel=False)
-    readings, is_present = _readings_of(distinct), np.array([bool(label_of(cell)) for cell in distinct], bool)
+    readings = _readings(cells)
     marks = _marks(readings) or presumed
-    mark = min(sorted(marks, reverse=True), key=lambda mark: np.isnan(readings[mark][codes]).sum())
+    mark = min(sorted(marks, reverse=True), key=lambda mark: np.isnan(readings[mark]).sum())
     values, other = readings[mark], readings[_OTHER[mark]]
     for is_faulty, reason in (
         (np.isnan(values) & np.isnan(other), "is not a number"),
         (np.isnan(values), f"does not use the column's decimal mark, {mark!r}"),
         ((values != other) & (len(marks) > 1), "could have decimals or thousands; give the decimal mark"),
     ):
-        for at in np.flatnonzero((is_faulty & is_present)[codes]):
+        present = (
+            at
+            for at in np.flatnonzero(is_faulty & cells.notna() & ~cells.isin(GAPS))
+            if label_of(cells.iloc[at])
+        )
+        for at in present:
             raise ValueError(
                 f"{tidied(cells.iloc[at])!r} at row {cells.index[at]}, column {cells.name!r} {reason}"
             )
-    return values[codes]
+    return values
 
 
 def _has(cells: pd.Series, mark: str) -> pd.Series:
@@ -112,23 +115,33 @@ def _marks(readings: dict[str, Array]) -> set[str]:
     return {mark for mark in ".," if np.any(np.isnan(readings[mark]) < np.isnan(readings[_OTHER[mark]]))}
 
 
-def _readings_of(cells: Any) -> dict[str, Array]:
-    return dict(zip(".,", np.reshape(list(map(_readings, cells)), (-1, 2)).T, strict=True))
-
-
-def _readings(cell: Any) -> tuple[float, float]:
+def _readings(cells: pd.Series) -> dict[str, Array]:
     """With a decimal point, and with a decimal comma."""
-    if (label := label_of(cell)) is None or len(label) > _LONGEST_NUMBER:
-        return np.nan, np.nan
-    if isinstance(cell, int | float | np.number):
-        return float(cell), float(cell)
-    text = _ORNAMENTS.sub("", _TRUTH.get(label.lower(), unicodedata.normalize("NFKC", label.lower())))
-    text = _SIGNS.sub(lambda match: "-" + match[match.lastindex or 0], text)
-    unit = 100 if label.rstrip(")").endswith("%") else 1
-    point, comma = (
-        float(re.sub(rf"[^\w+{mark}-]", "", text).replace(",", ".")) / unit
-        if pattern.fullmatch(text)
-        else np.nan
-        for mark, pattern in _PATTERNS.items()
-    )
-    return point, comma
+    text = pa.chunked_array(pa.array(cells.astype(TEXT), pa.large_string())).fill_null("")
+    readings = {mark: _cast(text, mark) for mark in ".,"}
+    if len(odd := np.flatnonzero(np.isnan(np.fmin(*readings.values())))):
+        text = compute.utf8_trim_whitespace(
+            compute.utf8_lower(compute.utf8_normalize(text.take(odd), "NFKC"))
+        )
+        unit = np.where(compute.match_substring_regex(text, r"%\)*$"), 100, 1)
+        for pattern, replacement in _RESPELLINGS.items():
+            if compute.any(
+                compute.match_substring_regex(text, pattern)
+            ).as_py():  # far quicker than replacing
+                text = compute.replace_substring_regex(text, pattern, replacement)
+        for mark, values in readings.items():
+            values[odd] = _cast(text, mark) / unit
+    if cells.dtype != TEXT:  # a spreadsheet's own numbers have no mark
+        is_number = np.array([isinstance(cell, int | float | np.number) for cell in cells], bool)
+        readings["."][is_number] = readings[","][is_number] = cells[is_number].to_numpy(float)
+    return readings
+
+
+def _cast(text: pa.ChunkedArray, mark: str) -> Array:
+    grouping = _OTHER[mark] + _GROUPING
+    is_number = compute.match_substring_regex(text, _NUMBER.replace("G", grouping).replace("D", mark))
+    digits, values = text.filter(is_number), np.full(len(text), np.nan)
+    for sign, replacement in (dict.fromkeys(grouping, "") | {mark: "."}).items():
+        digits = compute.replace_substring(digits, sign, replacement)
+    values[np.asarray(is_number)] = digits.cast(pa.float64())
+    return values

@@ -5,26 +5,35 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, zip_longest
+from typing import Any, NamedTuple
 
 import chardetng_py
 import clevercsv
 import numpy as np
 import pandas as pd
 
-from bayesreg.data.numbers import TEXT
+from bayesreg.data.numbers import GAPS, TEXT, holds_numbers, marks_in
 from bayesreg.data.reading import layout
 from bayesreg.data.reading.parser import BLOCK_BYTES, LONGEST_CELL, TOO_LONG, Parser, rows_of
 
 _TELLING_BYTES = 2**17  # from the first that is not ASCII
 _SNIFFED_LINES, _SNIFFED_LENGTH = 40, 500  # the sniffer's time grows with the square of a cell's length
+_TELLING_COLUMNS = 9
 _ONE_COLUMN = re.compile(r"[^;\t|\n,]+\n(?:(?:[\w.+?/-]+(?:,\d+)?)(?:\n|$))+")
+
+
+class Dialect(NamedTuple):
+    """A workbook has no delimiter. The decimal mark is None unless given, or shown by the first rows."""
+
+    delimiter: str = ""
+    decimal: str | None = None
 
 
 def cells(
     content: bytes, header_row: int | None, encoding: str | None, decimal: str | None, text: Collection[str]
-) -> tuple[pd.DataFrame, layout.Header, str]:
-    """The rows under the header, by their numbers; the header; and the delimiter.
+) -> tuple[pd.DataFrame, layout.Header, Dialect]:
+    """The rows under the header, by their numbers; the header; and how they were written.
 
     A column is text, unless it has plain numbers only and is not named in `text`.
     """
@@ -46,10 +55,30 @@ def cells(
     below = [row for number, row in head if number > header.last_row]
     width = max(Counter(map(len, below)).most_common(1)[0][0], max(header.names) + 1)
     parser = Parser(content, delimiter, header.last_row, width)
-    numeric = [at for at, name in header.names.items() if name not in text]
-    body, ragged = parser.quickly(below, numeric, decimal) or parser.as_text()
-    _refuse_swallowed_rows(body, delimiter, "\n" if b"\n" in content else "\r")
-    return _with_ragged(body, ragged, header), header, delimiter
+    columns = dict(enumerate(zip_longest(*below, fillvalue="")))
+    columns = {at: columns.get(at, ()) for at, name in header.names.items() if name not in text}
+    plain, mark, decimal = _plain_columns(columns, decimal, "," if delimiter == ";" else ".")
+    body, ragged = parser.quickly(plain, mark) or parser.as_text()
+    _refuse_swallowed_rows(body, delimiter, ("\n" if b"\n" in content else "\r") * (b'"' in content))
+    return _with_ragged(body, ragged, header), header, Dialect(delimiter, decimal)
+
+
+def _plain_columns(
+    columns: dict[int, Any], decimal: str | None, usual: str
+) -> tuple[list[int], str, str | None]:
+    """From the first rows: the columns of bare numbers, their decimal mark, and that if it is certain."""
+    is_bare = re.compile(r"(?: *[+-]?[\d.,]+(?:[eE][+-]?\d+)? *\n)*+").fullmatch
+    bare = {
+        at: found for at, cells in columns.items() if is_bare(found := "\n".join([*set(cells) - GAPS, ""]))
+    }
+    telling = [cell for cells in list(columns.values())[:_TELLING_COLUMNS] for cell in cells]
+    shown = {decimal} if decimal else marks_in(pd.Series(telling, dtype=TEXT))
+    mark = shown.pop() if (is_certain := len(shown) == 1) else usual
+    plain = [at for at, found in bare.items() if {".": ",", ",": "."}[mark] not in found]
+    others = (pd.Series(columns[at], dtype=TEXT) for at in columns.keys() - plain)
+    if not is_certain and any(holds_numbers(cells) and cells.str.contains("[.,]").any() for cells in others):
+        plain = []  # whole columns must show the mark
+    return plain, mark, mark if is_certain else None
 
 
 def _as_utf8(content: bytes, encoding: str | None) -> bytes:
@@ -82,9 +111,10 @@ def _with_ragged(body: pd.DataFrame, ragged: layout.Rows, header: layout.Header)
 
 
 def _refuse_swallowed_rows(body: pd.DataFrame, delimiter: str, line_end: str) -> None:
-    """Two stray quotes make a valid cell of the rows between them."""
+    """Two stray quotes make a valid cell of the rows between them. With no quotes `line_end` is empty."""
     for at, column in body.select_dtypes(exclude=float).items():
-        is_long = column.str.contains(line_end, regex=False) | (column.str.len() > LONGEST_CELL)
+        is_long = column.str.len() > LONGEST_CELL
+        is_long |= column.str.contains(line_end, regex=False) if line_end else False
         for number, cell in column[is_long].items():
             first, *rest = [line.count(delimiter) for line in cell.splitlines() if line.strip()]
             if len(cell) > LONGEST_CELL or (first >= body.shape[1] - 1 - at and min(rest) >= at):

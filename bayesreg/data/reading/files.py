@@ -50,7 +50,7 @@ def read(
     """
     check_choice("decimal", decimal or ".", (".", ","))
     try:
-        cells, delimiter = cells_in(
+        cells, dialect = cells_in(
             path,
             columns or (),
             encoding,
@@ -65,7 +65,7 @@ def read(
         if absent := [name for name in (*(columns or ()), *skip) if name not in cells]:
             raise ValueError(f"there is no column {absent[0]!r}; the columns are {list(cells)}")
         names = [name for name in cells if (columns is None or name in columns) and name not in skip]
-        table = _typed(cells, names, text, decimal, delimiter)
+        table = _typed(cells, names, text, decimal or dialect.decimal, dialect.delimiter)
         if not keep_totals:
             totals.refuse(table)
         return table
@@ -75,22 +75,22 @@ def read(
 
 def cells_in(
     path: Any, wanted: Collection[str] = (), encoding: Any = None, sheet: Any = None, **options: Any
-) -> tuple[pd.DataFrame, str]:
-    """And the delimiter, if it is text. The `options` are `read`'s."""
+) -> tuple[pd.DataFrame, delimited.Dialect]:
+    """The `options` are `read`'s."""
     with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as file:
-        content, delimiter = file.read(), ""
+        content, dialect = file.read(), delimited.Dialect()
     if content.startswith(b"PAR1"):
-        return _parquet(io.BytesIO(content), wanted), delimiter
+        return _parquet(io.BytesIO(content), wanted), dialect
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError("it is an xls or an encrypted workbook; save it as xlsx or CSV")
     if content.startswith(b"PK\x03\x04"):
         body, header = workbooks.cells(io.BytesIO(content), sheet, options.get("header"))
     else:
         text = set(map(tidied, options.get("text", ())))
-        body, header, delimiter = delimited.cells(
+        body, header, dialect = delimited.cells(
             content, options.get("header"), encoding, options.get("decimal"), text
         )
-    return layout.named(body, header, options.get("keep_empty", False)), delimiter
+    return layout.named(body, header, options.get("keep_empty", False)), dialect
 
 
 def _parquet(file: Any, wanted: Collection[str]) -> pd.DataFrame:

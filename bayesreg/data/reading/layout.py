@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesreg.data.numbers import label_of, number_in, tidied
+from bayesreg.data.numbers import label_of, numbers_by_cell, tidied
 from bayesreg.data.tables import DataWarning
 
 Rows = list[tuple[int, list[Any]]]
@@ -29,12 +29,13 @@ def find_header(rows: Rows, given: int | None) -> Header:
         raise ValueError("it needs a row of column names and at least one row of data")
     spans = [{at: cell for at, cell in enumerate(row) if str(cell).strip()} for _, row in rows]
     typical = spans[len(spans) // 2 :][-_TYPICAL_ROWS:]
+    number_in = numbers_by_cell(cell for span in spans for cell in span.values())
     used = {at for span in typical for at in span}
-    votes = Counter(at for span in typical for at, cell in span.items() if not np.isnan(number_in(cell)))
+    votes = Counter(at for span in typical for at, cell in span.items() if not np.isnan(number_in[cell]))
     numeric = [at for at in sorted(votes) if 2 * votes[at] >= sum(bool(label_of(s.get(at))) for s in typical)]
 
     def values(span: dict[int, Any]) -> list[float]:
-        return [number_in(span[at]) for at in numeric if label_of(span.get(at))]
+        return [number_in[span[at]] for at in numeric if label_of(span.get(at))]
 
     def is_data(span: dict[int, Any]) -> bool:
         return 2 * len(span) > len(used) and bool(found := values(span)) and not np.isnan(found).any()

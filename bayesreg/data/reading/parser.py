@@ -3,16 +3,15 @@
 import csv
 import io
 import re
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv, read_csv
 
-from bayesreg.data.numbers import GAPS, TEXT, holds_numbers, marks_in
+from bayesreg.data.numbers import GAPS, TEXT
 from bayesreg.data.reading.layout import SAMPLE_ROWS, Rows, empty_rows
 
 LONGEST_CELL, BLOCK_BYTES = csv.field_size_limit(), 2**22
@@ -37,16 +36,8 @@ class Parser(NamedTuple):
     skipped: int
     width: int
 
-    def quickly(self, head: list[Any], wanted: list[int], decimal: Any) -> tuple[pd.DataFrame, Rows] | None:
-        """On all cores, and with plain numbers converted. None if any row or cell needs a closer look."""
-        columns = dict(enumerate(zip_longest(*head, fillvalue="")))
-        shown = marks_in(pd.Series([cell for at in wanted[:9] for cell in columns.get(at, ())], dtype=TEXT))
-        mark = decimal or (shown.pop() if len(shown) == 1 else "," if self.delimiter == ";" else ".")
-        is_plain = re.compile(rf"(?: *[+-]?[\d{mark}]+(?:[eE][+-]?\d+)? *\n)*+").fullmatch
-        plain = [at for at in wanted if is_plain("\n".join([*set(columns.get(at, ())) - GAPS, ""]))]
-        others = [pd.Series(columns[at], dtype=TEXT) for at in set(wanted) - set(plain)]
-        if any(holds_numbers(cells) and cells.str.contains("[.,]").any() for cells in others):
-            return None
+    def quickly(self, plain: list[int], mark: str) -> tuple[pd.DataFrame, Rows] | None:
+        """On all cores, with the `plain` columns as numbers. None if any row or cell needs a closer look."""
         converting = ConvertOptions(column_types=self._schema(plain), null_values=GAPS, decimal_point=mark)
         try:
             body = self._frame(read_csv(pa.py_buffer(self.content), *self._options(True), converting))
@@ -56,21 +47,21 @@ class Parser(NamedTuple):
         if not len(empty := empty_rows(body)):
             return body, []
         # A blank line, a row of delimiters and a row of NA all came out alike.
-        ends = np.append(
-            np.flatnonzero(np.frombuffer(self.content, np.uint8) == ord("\n")), len(self.content)
-        )
-        if len(ends) - self.content.endswith(b"\n") != body.index[-1]:
+        bare, row, end = {}, 2, 0
+        for line in re.finditer(rb"\n([%s]*)\r?(?=\n|\Z)" % self.delimiter.encode(), self.content):
+            row, end = row + self.content.count(b"\n", end, line.start()), line.start()
+            bare[row] = line[1]
+        lines = row + self.content.count(b"\n", end) - 1 - self.content.endswith(b"\n")
+        if self.width == 1 or lines != body.index[-1] or not set(empty) <= set(bare):
             return None
-        lines = [self.content[ends[at - 2] : ends[at - 1]] for at in empty]
-        if self.width == 1 or b"".join(lines).strip(b"\r\n" + self.delimiter.encode()):
-            return None
-        return body.drop(empty[[not line.strip(b"\r\n") for line in lines]]), []
+        blank = [row for row in empty if not bare[row]]
+        return body.drop(blank) if blank else body, []
 
     def as_text(self) -> tuple[pd.DataFrame, Rows]:
         odd, batches, schema = list[Any](), list[Any](), self._schema([])
-        content = re.sub(
-            rb"(\n|\r(?!\n))(?=[\r\n])", rb"\1 ", self.content
-        )  # or a blank line passes for empty cells
+        # A space, or a blank line would pass for a row of empty cells.
+        content = re.sub(rb"\n(?=[\r\n])", b"\n ", self.content)
+        content = re.sub(rb"\r(?=\r)", b"\r ", content)
         reading, parsing = self._options(False)
         parsing.invalid_row_handler = lambda row: odd.append(row) or "skip"  # type: ignore[func-returns-value]
         try:
