@@ -281,6 +281,24 @@ def test_a_design_that_repeats_low_high_and_middle_has_no_summaries(read):
     assert len(read("dose\n" + "10.5\n30.5\n20.5\n" * 20)) == 60
 
 
+@pytest.mark.parametrize("kind", ["differences", "sparse", "single precision"])
+def test_coarse_values_with_long_tails_have_no_summaries(kind, read, rng):
+    for _ in range(10):
+        coarse = rng.normal(3, 0.3, 60).round(1)
+        cells = {
+            "differences": np.diff(coarse),
+            "sparse": rng.choice([0, 0, 18.84422874450684, 14.453977584838867], 60),
+            "single precision": coarse.astype(np.float32).astype(float),
+        }[kind]
+        assert len(read(pd.DataFrame({"y": cells}).to_csv(index=False))) == len(cells)
+
+
+def test_the_only_column_of_numbers_may_begin_late(read):
+    table = read("site,crop,y\n" + "".join(f"s{at}x,rye,{at % 7 if at > 150 else ''}\n" for at in range(200)))
+    assert list(table) == ["site", "crop", "y"]
+    assert table["y"].count() == 49
+
+
 def test_a_row_that_looks_like_totals_can_be_kept(read):
     assert len(read("y\n1\n2\n2\n1\n6\n", keep_totals=True)) == 5
 

@@ -53,7 +53,7 @@ def find_header(rows: Rows, given: int | None) -> Header:
             bool(numeric) * blanks[at],
             named,
             len(set(cells.values())) == len(cells),
-            -len(cells),
+            -len(cells) * bool(numeric),  # with no numbers yet, a further name may be that of a late column
         )
 
     at = 0 if given else max(blanks, key=merit, default=first)

@@ -48,26 +48,30 @@ def _covered(cells: Array, finite: Array, at: int) -> Array:
 
 
 def _rounding(value: float) -> float:
-    return 0.5 * 10.0 ** -len(np.format_float_positional(value, 10, fractional=False).partition(".")[2])
+    """Half of the last decimal place. Digits past the sixth may be the noise of single precision."""
+    written = np.format_float_positional(value, 6, fractional=False, trim="-")
+    return 0.5 * 10.0 ** -len(written.partition(".")[2])
 
 
 def _closes_small_groups(cells: Array) -> int:
     """The first of a run of rows that each hold the sum or the mean of the few above it; else zero.
 
-    One such row proves nothing, as under triplicates, but a run of them does.
+    One such row proves nothing, as under triplicates, but an unbroken run of them does.
     """
     ends, chances = [-1], {}
     for at, value in enumerate(cells):
         group = cells[ends[-1] + 1 : at]
         if len(group) > _SMALL_GROUP:
-            break
+            return 0
         if len(group) < 2 or not np.isfinite([*group, value]).all() or not np.ptp(group):
             continue
-        rounding = 1.001 * _rounding(value)  # a mean of two often lies exactly half a digit off
+        # A final zero is not written, and a mean of two often lies exactly half a digit off.
+        rounding = 1.001 * max(min(map(_rounding, [*group, value])), 5e-6 * abs(value))
         if min(abs(value - group.sum()), abs(value - group.mean())) <= rounding:
             ends.append(at)
             # A design may repeat low, high and middle, so equal groups count once.
-            chances[group.tobytes()] = min(2 * len(group) * rounding / np.ptp(group), 1)
+            chance = 1 if value in group else 2 * len(group) * rounding / np.ptp(group)
+            chances[group.tobytes()] = min(chance, 1)
     return ends[1] if len(chances) > 2 and np.prod(list(chances.values())) < _BY_CHANCE**2 else 0
 
 
