@@ -6,6 +6,7 @@ import re
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
@@ -47,14 +48,14 @@ class Parser(NamedTuple):
         if not len(empty := empty_rows(body)):
             return body, []
         # A blank line, a row of delimiters and a row of NA all came out alike.
-        bare, row, end = {}, 2, 0
-        for line in re.finditer(rb"\n([%s]*)\r?(?=\n|\Z)" % self.delimiter.encode(), self.content):
-            row, end = row + self.content.count(b"\n", end, line.start()), line.start()
-            bare[row] = line[1]
-        lines = row + self.content.count(b"\n", end) - 1 - self.content.endswith(b"\n")
-        if self.width == 1 or lines != body.index[-1] or not set(empty) <= set(bare):
+        ends = np.flatnonzero(np.frombuffer(self.content, np.uint8)[:-1] == ord("\n"))
+        if self.width == 1 or len(ends) + 1 != body.index[-1]:
             return None
-        blank = [row for row in empty if not bare[row]]
+        ends = np.append(ends, len(self.content))
+        lines = {row: self.content[ends[row - 2] : ends[row - 1]].strip(b"\r\n") for row in empty}
+        if b"".join(lines.values()).strip(self.delimiter.encode()):
+            return None
+        blank = [row for row in empty if not lines[row]]
         return body.drop(blank) if blank else body, []
 
     def as_text(self) -> tuple[pd.DataFrame, Rows]:
