@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import chardetng_py
 import clevercsv
-import numpy as np
 import pandas as pd
 
 from bayesreg.data.numbers import GAPS, TEXT, holds_numbers, marks_in
@@ -82,7 +81,8 @@ def _plain_columns(
 
 
 def _as_utf8(content: bytes, encoding: str | None) -> bytes:
-    first = 0 if content.isascii() else int(np.argmax(np.frombuffer(content, np.uint8) > 127))
+    step = _TELLING_BYTES // 2
+    first = next((at for at in range(0, len(content), step) if not content[at : at + step].isascii()), 0)
     start, end = content.rfind(b"\n", 0, first) + 1, content.find(b"\n", first + _TELLING_BYTES)
     sample = content[start : end if end > 0 else None]
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
