@@ -24,7 +24,9 @@ class FitPrior:
     def __init__(self, fit: "Fit") -> None:
         self._devices, posterior = fit.devices, fit.posterior
         if not isinstance(posterior, ProgramDraws):
-            model = fit.model.for_scaled(fit.scaling.y_scale)
+            y_std = fit.scaling.targets(fit.data.y).std(axis=0)
+            model = fit.model.for_sizes(fit.scaling.output_size, np.where(y_std > 0, y_std, 1))
+            model = model.for_scaled(fit.scaling.y_scale)
             posterior = ProgramDraws({}, Program(model), (), fit.data, fit.scaling)
         self._bound = posterior.bound
         self._blank = replace(posterior, latent=tuple(site.name for site in self._bound.latent), tangent=None)

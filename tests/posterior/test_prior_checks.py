@@ -1,8 +1,11 @@
 """ArviZ's workflow from the prior onwards."""
 
 import arviz_stats
+import jax
 import numpy as np
 import pytest
+from numpyro import handlers
+from numpyro.infer import Predictive
 from problems import SHORT_HMC, linear
 from scipy import stats
 
@@ -39,8 +42,43 @@ def test_a_flat_prior_has_a_density_but_no_draws_and_a_cost_has_neither():
     assert "log_prior" not in br.fit(X, y, br.Model(br.Linear()), br.Regularized()).to_arviz()
 
 
+def test_the_default_model_simulates_data_of_a_standardised_size():
+    drawn = Predictive(br.Model(), num_samples=1000)(jax.random.key(0), X)
+    assert 0.5 < np.median(np.abs(drawn["y"])) < 3 and np.quantile(np.abs(drawn["y"]), 0.99) < 30
+    # Of the 22 decades of beta, two lie below one.
+    np.testing.assert_allclose(np.mean(drawn["noise_precision"] < 1), 2 / 22, atol=0.03)
+
+
+def test_a_fit_samples_the_prior_that_it_was_fitted_under():
+    target = 5e6 + 1e3 * y
+    fit = br.fit(X, target, br.Model(br.Linear(), br.priors.Gaussian("all", 4.0)))
+    tree = fit.to_arviz(draws=4000)
+    np.testing.assert_allclose(tree.prior["intercept"].std(), 2.5, rtol=0.05)
+    assert np.median(np.abs(tree.prior_predictive["y"] - target.mean())) < 3 * target.std()
+    scaled = (X - X.mean(axis=0)) / X.std(axis=0)
+    covariance = scaled @ scaled.T / 4 + 2.5**2 + np.eye(len(X)) / fit.noise_precision
+    exact = stats.multivariate_normal(np.full(len(X), target.mean()), covariance * target.var())
+    np.testing.assert_allclose(fit.log_evidence, exact.logpdf(target), rtol=1e-6)
+
+
+def test_data_as_given_keep_priors_wide_enough_for_them():
+    model, target = br.Model(br.Linear()), 300 + 100 * y
+    sites = handlers.trace(handlers.seed(model, 0)).get_trace(X, target)
+    assert np.isfinite(sites["noise_precision"]["fn"].log_prob(np.array([1e-8])))
+    assert sites["intercept"]["fn"].log_prob(np.array([300.0])) > -10
+    fit = br.fit(X, target, model, standardize=False)
+    np.testing.assert_allclose(fit.predict(X).mean.mean(), target.mean(), rtol=1e-3)
+
+
+@pytest.mark.parametrize("level", [1e-9, 0.3, 4e7])
+def test_the_intercept_of_a_logarithm_reaches_y_in_any_units(level):
+    size = br.noise.LogNormal().output_size(np.array([level]))
+    assert abs(np.log(level)) <= 2.5 * size <= max(2.5, 2 * abs(np.log(level)))
+
+
 def test_counts_from_a_wide_prior_overflow_quietly():
-    tree = br.fit(X, np.arange(30) % 5, br.Model(br.Linear(), noise=br.noise.Poisson())).to_arviz()
+    model = br.Model(br.Linear(), br.priors.Gaussian(intercept_std=1e3), br.noise.Poisson())
+    tree = br.fit(X, np.arange(30) % 5, model).to_arviz()
     assert np.isnan(tree.prior_predictive["y"]).any() and np.isfinite(tree.posterior_predictive["y"]).all()
 
 

@@ -97,7 +97,7 @@ class Collapsed:
             mixing = numpyro.sample("mixing", dist.Exponential(1.0).expand(ridge.shape).to_event(2))
             ridge = ridge**2 / (2 * mixing)
         if layout.intercepts:
-            ridge = jnp.column_stack([ridge, jnp.full(layout.outputs, prior.intercept_std**-2)])
+            ridge = jnp.column_stack([ridge, jnp.full(layout.outputs, prior.intercept_scale**-2)])
         features, rest = self._features(weights.astype(X.dtype), X)
         scale = self.model.additive_noise.scale_sites(X, layout.outputs)
         if multiplier is None:

@@ -22,6 +22,8 @@ from bayesreg.model.noise.base import Noise
 MIN_DF = 2.5
 EXCESS_DF_PRIOR = Gamma(2.0, 0.1)
 _VAGUE = NonInformative(1e-20, 1e20)
+# Noise that is ten times as large as y's whole scatter is ruled out by the data anyway.
+_FOR_STANDARDIZED = NonInformative(1e-2, _VAGUE.high, starts_at_one=True)
 _UNIT_STEP = 1e4
 
 
@@ -48,6 +50,9 @@ class AdditiveNoise(Noise):
     def support(self, inputs: int, shape: tuple[int, ...]) -> tuple[float, float]:
         return -np.inf, np.inf
 
+    def output_size(self, y_mean: Array) -> float | None:
+        return 1.0
+
     @abstractmethod
     def scale_sites(self, X: jax.Array, outputs: int) -> jax.Array:
         """Sample the scale, as (outputs, rows) or (outputs, 1)."""
@@ -71,8 +76,8 @@ class ConstantNoise(AdditiveNoise):
     std : float or sequence of float, optional
         The noise's standard deviation in y's units, if it is known; one number, or one for each output.
     hyperprior : optional
-        The prior on beta, for standardised y. The default is 1/beta, for noise from about
-        1e-10 to 1e10 times the standard deviation of y.
+        The prior on beta, for standardised y. The default is 1/beta, for noise from 1e-10 to 10 times the
+        standard deviation of y; or to about 1e10 times, for data as they were given.
     """
 
     std: Any = None
@@ -94,7 +99,10 @@ class ConstantNoise(AdditiveNoise):
         """With the default bounds around a y of this size, in coarse steps that share compiled code."""
         unit = _UNIT_STEP ** np.round(np.log(y_std) / np.log(_UNIT_STEP))
         bounds = NonInformative(float(_VAGUE.low / unit.max() ** 2), float(_VAGUE.high / unit.min() ** 2))
-        return self if bounds == _VAGUE else replace(self, hyperprior=bounds)
+        return replace(self, hyperprior=bounds)
+
+    def for_standardized(self) -> Self:
+        return replace(self, hyperprior=_FOR_STANDARDIZED)
 
     def hyperprior_for(self, y_scale: Array) -> Hyperprior:
         """The prior on beta when y has been divided by `y_scale`."""
