@@ -1,6 +1,5 @@
 from . import assess, datasets, location, plots, presets, pruning, selection, smoothers, timeseries
 from .assess import compare
-from .data.reading.files import read
 from .data.tables import DataWarning
 from .estimator import BayesianRegressor
 from .inference.committee.method import Committee
@@ -10,15 +9,16 @@ from .inference.fitting import fit
 from .inference.map import MAP
 from .inference.regularized import Regularized
 from .inference.sampling.methods import HMC, NUTS
+from .io.reading.files import read
+from .io.saved.storage import load
 from .model import noise, priors
 from .model.model import Model
 from .model.networks import MLP, Function, Linear
 from .model.program import Program, latent_function
 from .optimize import optimizers
 from .posterior.diagnostics import ConvergenceWarning
-from .posterior.fit import Fit
 from .posterior.prediction import Prediction
-from .posterior.storage import load
+from .results.fit import Fit
 
 __all__ = [
     "HMC",

@@ -20,6 +20,8 @@ LAYERS = [
     "curvature",
     "optimize",
     "posterior",
+    "io",
+    "results",
     "inference",
     "assess",
     "pruning",
@@ -57,7 +59,7 @@ def test_no_modules_import_each_other_in_a_cycle():
     def imported(node):
         if isinstance(node, ast.ImportFrom):
             yield from files.keys() & {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
-        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        else:
             for child in ast.iter_child_nodes(node):
                 yield from imported(child)
 

@@ -9,9 +9,9 @@ import pandas as pd
 from bayesreg.assess.leave_one_out import loo
 from bayesreg.data.options import check_instance, check_probability
 from bayesreg.data.tables import Array, Table, encoded
-from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.prediction import Prediction
-from bayesreg.posterior.summary import describe
+from bayesreg.results.fit import Fit
+from bayesreg.results.summary import describe
 
 COLUMNS = (
     *("model", "same_model", "converged"),

@@ -14,8 +14,8 @@ from bayesreg.inference.jackknife import leave_groups_out
 from bayesreg.inference.refitting import problem_of, working_on
 from bayesreg.inference.regularized import Regularized
 from bayesreg.model import noise
-from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.gaussian import GaussianPosterior
+from bayesreg.results.fit import Fit
 
 ALGEBRAIC = ("loo", "luloo", "gcv", "adjusted", "fpe", "gpe", "fper", "aic", "cp", "bic")
 _NOTHING_LEFT = 1e-7

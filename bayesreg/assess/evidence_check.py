@@ -12,8 +12,8 @@ from bayesreg.inference.sampling.methods import HMC
 from bayesreg.inference.sampling.sampler import Records, Sampler
 from bayesreg.model.noise import MIN_DF
 from bayesreg.posterior.diagnostics import MOST_R_HAT, r_hat_and_ess
-from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.gaussian import GaussianPosterior
+from bayesreg.results.fit import Fit
 
 _LADDERS, _BATCHES, _LEAST_SWAP_RATE = 4, 4, 0.05
 

@@ -11,8 +11,8 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_instance
 from bayesreg.data.tables import Array
 from bayesreg.posterior.base import row_blocks
-from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.programs import ProgramDraws
+from bayesreg.results.fit import Fit
 
 _LEAST_DRAWS = 25
 _RELIABLE_K = 0.7

@@ -21,7 +21,7 @@ from bayesreg.inference.regularized import Regularized
 from bayesreg.model import noise
 from bayesreg.model.hyperpriors import as_positive
 from bayesreg.model.model import Model
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 STRENGTHS = tuple(np.geomspace(1e-6, 1, 25))

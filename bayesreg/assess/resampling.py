@@ -13,7 +13,7 @@ from bayesreg.data.options import check_count, check_instance
 from bayesreg.data.tables import Array, encoded
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.refitting import refit, working_on
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 
 
 def validation_error(fit: Fit, validation: Any) -> float:

@@ -17,7 +17,7 @@ from bayesreg.inference.refitting import fresh_method, problem_of, working_on
 from bayesreg.inference.sampling.methods import Sampling
 from bayesreg.model.hyperpriors import Fixed, Gamma, Hyperprior, NonInformative
 from bayesreg.model.model import Model
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 
 _NOTICEABLE_SHIFT, _NOTICEABLE_SPREAD = 0.3, 0.2
 _SAME = "same, another seed"

@@ -24,7 +24,7 @@ from bayesreg.inference.cost import Cost
 from bayesreg.inference.refitting import working_on
 from bayesreg.inference.regularized import Regularized
 from bayesreg.model.model import Model
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 
 _LOG_STRENGTHS = (np.log(1e-12), np.log(1e4))
 

@@ -8,7 +8,7 @@ import pandas as pd
 import bayesreg as br
 from bayesreg.choices import method_named
 from bayesreg.cli import results, series, settings, tables
-from bayesreg.posterior.storage import SAVED_FIT
+from bayesreg.io.saved.storage import SAVED_FIT
 
 _ROWS_TO_CHECK = 10_000
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesreg import plots
 from bayesreg.data.atomic import Kind
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 
 REPORT = Kind.starting("a report by bayesreg", rb"<!doctype html>.*<h2>Were the fast approximations good")
 _MAIN = {

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from bayesreg.data.atomic import Kind, check_destination, replacing
-from bayesreg.data.reading import files
+from bayesreg.io.reading import files
 from bayesreg.posterior.prediction import Prediction
 
 TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz", ".bz2", ".xz")

@@ -11,10 +11,10 @@ import pandas as pd
 
 from bayesreg.data.dates import ORDERS, holds_times, times_in
 from bayesreg.data.numbers import ABSENT, label_of, numbers_in
-from bayesreg.data.reading import files
 from bayesreg.data.series import continued
 from bayesreg.data.tables import DataWarning
-from bayesreg.posterior.fit import Fit
+from bayesreg.io.reading import files
+from bayesreg.results.fit import Fit
 
 
 @contextmanager

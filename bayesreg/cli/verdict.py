@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 
 _MOST_SHIFT, _MOST_RATIO, _HARMLESS_NATS = 0.75, 1.5, 0.05
 _APPROXIMATIONS = ("evidence", "map", "regularized")

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesreg.data.tables import Array
 from bayesreg.inference.results import mixture_fit
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 _Member = TypeVar("_Member")

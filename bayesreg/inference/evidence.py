@@ -19,7 +19,7 @@ from bayesreg.inference.results import Outcome, gaussian_fit, mixture_fit
 from bayesreg.inference.search import CycleBreaker, Mode, Search, tolerance_for
 from bayesreg.model.hyperpriors import Fixed
 from bayesreg.model.networks import MLP
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 _LEAST_PILOT_ROWS = 10_000

@@ -33,8 +33,8 @@ from bayesreg.model.model import Model
 from bayesreg.model.networks import Function, Network
 from bayesreg.model.noise import ConstantNoise
 from bayesreg.posterior.diagnostics import ConvergenceWarning
-from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.sampled import SampledPosterior
+from bayesreg.results.fit import Fit
 from bayesreg.runtime import devices
 from bayesreg.runtime.run import Run
 

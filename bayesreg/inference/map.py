@@ -19,7 +19,7 @@ from bayesreg.inference.search import Mode, Search
 from bayesreg.model import priors
 from bayesreg.model.hyperpriors import Fixed
 from bayesreg.model.model import Model
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 _MOST_RISE, _NOISE_ROUNDS = 1.5, 2

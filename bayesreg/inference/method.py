@@ -20,7 +20,7 @@ from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 

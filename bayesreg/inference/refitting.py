@@ -16,7 +16,7 @@ from bayesreg.inference.regularized import Regularized
 from bayesreg.inference.sampling.methods import Sampling
 from bayesreg.model.model import Model
 from bayesreg.model.program import Program
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 from bayesreg.runtime import devices
 from bayesreg.runtime.run import Run
 

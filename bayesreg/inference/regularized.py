@@ -25,7 +25,7 @@ from bayesreg.model import noise
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function
 from bayesreg.optimize.optimizers import ConjugateGradient, LevenbergMarquardt, Optimizer
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 _USUAL_STRENGTH = 1e-3

@@ -14,8 +14,8 @@ from bayesreg.inference.problem import Problem
 from bayesreg.inference.search import Mode, Search, observations_left
 from bayesreg.inference.weight_prior import Approximation
 from bayesreg.model.symmetry import log_symmetry
-from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.gaussian import GaussianPosterior, LinearizedNetwork, Mixture, NoiseField
+from bayesreg.results.fit import Fit
 
 UNDETERMINED = 1e12  # a condition number at which rounding, and not the data, sets the error bars
 

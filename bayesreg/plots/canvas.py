@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from bayesreg.data.options import check_instance
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special, stats
 
 from bayesreg.plots.canvas import LINE, POINTS, named_fits, panels, plain, position
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

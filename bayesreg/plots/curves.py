@@ -12,7 +12,7 @@ from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array, encoded
 from bayesreg.plots import axis
 from bayesreg.plots.canvas import POINTS, named_fits, panels, plain, position
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

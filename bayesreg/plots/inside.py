@@ -7,7 +7,7 @@ import numpy as np
 from bayesreg.data.tables import Array
 from bayesreg.model.networks import Function
 from bayesreg.plots.canvas import LINE, NEGATIVE, POINTS, panels, plain
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,16 +12,14 @@ from bayesreg.model.program import Program
 from bayesreg.posterior.base import Draws
 from bayesreg.posterior.on_device import OnDevice
 from bayesreg.posterior.programs import ProgramDraws
+from bayesreg.posterior.record import FitRecord
 from bayesreg.program import sites
 from bayesreg.program.bound import BoundProgram, Inputs
 from bayesreg.runtime.devices import computing_on
 
-if TYPE_CHECKING:
-    from bayesreg.posterior.fit import Fit
-
 
 class FitPrior:
-    def __init__(self, fit: "Fit") -> None:
+    def __init__(self, fit: FitRecord) -> None:
         self._devices, posterior = fit.devices, fit.posterior
         if not isinstance(posterior, ProgramDraws):
             y_std = fit.scaling.targets(fit.data.y).std(axis=0)

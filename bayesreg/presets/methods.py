@@ -23,7 +23,7 @@ from bayesreg.inference.search import Search
 from bayesreg.model import noise, priors
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 _LEAST_MU, _MIN_GRAD = 1e-20, 1e-7

@@ -13,9 +13,9 @@ from bayesreg.data.options import check_count, check_positive
 from bayesreg.data.tables import Array
 from bayesreg.inference.refitting import working_on
 from bayesreg.model import priors
-from bayesreg.posterior.fit import Fit
 from bayesreg.pruning import saliency
 from bayesreg.pruning.compaction import compacted
+from bayesreg.results.fit import Fit
 
 STRENGTHS = tuple(np.geomspace(1e-5, 1, 26))
 

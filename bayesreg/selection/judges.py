@@ -12,7 +12,7 @@ from bayesreg.data.tables import Array, Table
 from bayesreg.inference.fitting import problem_for
 from bayesreg.inference.method import Optimizing
 from bayesreg.model.model import Model
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 _LEAST_WIDTH = 4

@@ -16,7 +16,7 @@ from bayesreg.inference.problem import Problem, with_outputs
 from bayesreg.inference.results import gaussian_fit, gaussian_posterior
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP, Linear
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 from bayesreg.timeseries.multistep import State, descend, linear_start, one_step_outcome
 from bayesreg.timeseries.probes import Calibration, Probes, Response

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,17 +11,14 @@ from bayesreg.data.lags import Lagged
 from bayesreg.data.options import check_count
 from bayesreg.data.series import Recording, at_times, continued, is_indexed, time_index
 from bayesreg.data.tables import Array
-from bayesreg.posterior import storage
-from bayesreg.posterior.fit import Fit
-from bayesreg.posterior.summary import Summary
+from bayesreg.io.saved import storage
+from bayesreg.results.fit import Fit
+from bayesreg.results.summary import Summary
 from bayesreg.timeseries import scores
 from bayesreg.timeseries.probes import Calibration
 from bayesreg.timeseries.rollout import Task
 from bayesreg.timeseries.simulator import Paths, Simulator
 from bayesreg.timeseries.trajectory import Timeline, Trajectory
-
-if TYPE_CHECKING:
-    from bayesreg.timeseries.narx import NARX
 
 _PATHS_UP_TO = ((2**11, 1024), (2**16, 256), (np.inf, 64))  # predicted values, and their paths
 
@@ -40,7 +37,7 @@ class FittedNARX:
         The one-step regression on the lags, for `compare`, `assess`, `plots` and ArviZ.
     """
 
-    narx: "NARX"
+    narx: Any
     lagged: Lagged
     regression: Fit
     simulator: Simulator

@@ -16,7 +16,7 @@ from bayesreg.inference.results import Outcome, gaussian_fit, mixture_fit
 from bayesreg.inference.search import Search
 from bayesreg.model.networks import Linear
 from bayesreg.model.priors import Gaussian
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 from bayesreg.timeseries.unrolled import WindowedProblem
 

@@ -16,7 +16,7 @@ from bayesreg.inference.fitting import fit_dataset, problem_for
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.sampling.methods import Sampling
 from bayesreg.model.model import Model
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 from bayesreg.runtime import devices
 from bayesreg.runtime.run import Run
 from bayesreg.timeseries.ensemble import Ensemble

@@ -2,22 +2,37 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
+from bayesreg.data.lags import Lagged
 from bayesreg.data.options import check_count, check_probability
 from bayesreg.data.series import Recording
 from bayesreg.data.tables import Array, read_table
 from bayesreg.posterior.prediction import Prediction
+from bayesreg.results.fit import Fit
 from bayesreg.timeseries.trajectory import Trajectory
 
-if TYPE_CHECKING:
-    from bayesreg.timeseries.fitted import FittedNARX
-
 FREE_RUN = "free run"
+
+
+class Forecaster(Protocol):
+    """What scoring needs of a `FittedNARX`."""
+
+    @property
+    def lagged(self) -> Lagged: ...
+
+    @property
+    def regression(self) -> Fit: ...
+
+    def predict_recording(
+        self, recording: Recording, steps: int, paths: int | None, seed: int
+    ) -> Trajectory: ...
+
+    def free_run(self, recording: Recording, first: int, paths: int | None, seed: int) -> Trajectory: ...
 
 
 def average_relative_variance(y: Any, predicted: Any, reference: Any = None) -> float:
@@ -37,7 +52,7 @@ def average_relative_variance(y: Any, predicted: Any, reference: Any = None) -> 
 
 
 def cases(
-    fitted: "FittedNARX", recordings: Sequence[Recording], steps: Any, probability: float, first: int = 0
+    fitted: Forecaster, recordings: Sequence[Recording], steps: Any, probability: float, first: int = 0
 ) -> pd.DataFrame:
     """One row for each horizon, output and time that can be scored, from the time numbered `first`."""
     steps = list(steps) if isinstance(steps, Iterable) else [steps]
@@ -73,7 +88,7 @@ def cases(
     return pd.concat(parts)
 
 
-def _stretches(fitted: "FittedNARX", recording: Recording, first: int) -> Iterator[tuple[Recording, int]]:
+def _stretches(fitted: Forecaster, recording: Recording, first: int) -> Iterator[tuple[Recording, int]]:
     """Where a free run can start, and the recording up to where a gap in the inputs ends it."""
     lags = fitted.lagged.lags
     is_driven = lags.are_known(recording.values, lags.terms[len(lags.fed_back) :])
@@ -121,7 +136,7 @@ class ResidualTests:
         return self.table.to_string()
 
 
-def residual_tests(fitted: "FittedNARX", recordings: Sequence[Recording], max_lag: int) -> ResidualTests:
+def residual_tests(fitted: Forecaster, recordings: Sequence[Recording], max_lag: int) -> ResidualTests:
     check_count("max_lag", max_lag)
     channels, parts = fitted.lagged.channels, []
     for recording in recordings:

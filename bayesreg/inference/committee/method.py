@@ -28,7 +28,7 @@ from bayesreg.inference.problem import Problem, with_outputs
 from bayesreg.inference.results import gaussian_fit
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Linear
-from bayesreg.posterior.fit import Fit
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 _MOST_TRIAL_ROWS = 12_000

@@ -13,8 +13,8 @@ from bayesreg.inference.general.search import Mode, Search
 from bayesreg.inference.loop import STEPS_A_ROUND, Ending, Settling, follow, network_tolerance
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.results import UNDETERMINED
-from bayesreg.posterior.fit import Fit
 from bayesreg.program.split import MOST_TO_PROBE, split_of, unflattened
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 MOST_WEIGHTS = 4000  # the curvature is a dense matrix, and the fit holds draws

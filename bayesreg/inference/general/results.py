@@ -14,9 +14,9 @@ from bayesreg.inference.general.search import Mode, Search
 from bayesreg.inference.loop import Ending
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.optimize.newton import positive_part
-from bayesreg.posterior.fit import Fit
 from bayesreg.program.bound import Inputs
 from bayesreg.program.split import Split, unflattened
+from bayesreg.results.fit import Fit
 
 _CHAINS, _PAIRS = 4, 1024
 

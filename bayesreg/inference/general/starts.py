@@ -15,10 +15,10 @@ from bayesreg.data.tables import Array
 from bayesreg.inference.general.search import Search
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.model.handlers import HANDLER_LOCK
-from bayesreg.posterior.fit import Fit
 from bayesreg.program import sites
 from bayesreg.program.bound import BoundProgram, Inputs
 from bayesreg.program.split import flattened, split_of
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 # In prior deviations, or in units if those are less. Hidden units must differ, and a product of two

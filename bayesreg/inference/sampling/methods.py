@@ -28,8 +28,8 @@ from bayesreg.inference.sampling.transition import Kernel
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP, Function
 from bayesreg.posterior.diagnostics import superchain_count
-from bayesreg.posterior.fit import Fit
 from bayesreg.posterior.sampled import NetworkDraws, SampledPosterior
+from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 from bayesreg.runtime.threads import cores
 

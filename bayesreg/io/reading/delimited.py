@@ -13,8 +13,8 @@ import clevercsv
 import pandas as pd
 
 from bayesreg.data.numbers import GAPS, TEXT, holds_numbers, marks_in
-from bayesreg.data.reading import layout
-from bayesreg.data.reading.parser import BLOCK_BYTES, LONGEST_CELL, TOO_LONG, Parser, rows_of
+from bayesreg.io.reading import layout
+from bayesreg.io.reading.parser import BLOCK_BYTES, LONGEST_CELL, TOO_LONG, Parser, rows_of
 
 _TELLING_BYTES = 2**17  # from the first that is not ASCII
 _SNIFFED_LINES, _SNIFFED_LENGTH = 40, 500  # the sniffer's time grows with the square of a cell's length

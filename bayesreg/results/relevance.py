@@ -1,23 +1,19 @@
 """Which inputs matter."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.posterior.on_device import OnDevice
+from bayesreg.posterior.record import FitRecord
 from bayesreg.posterior.sampled import SampledPosterior
-
-if TYPE_CHECKING:
-    from bayesreg.posterior.fit import Fit
 
 _ROWS = 256
 _NOTICEABLE = 0.05
 
 
-def table(fit: "Fit") -> pd.DataFrame:
+def table(fit: FitRecord) -> pd.DataFrame:
     """One row for each of the user's columns.
 
     `relevance` is the root mean square change in the prediction when the input is shuffled, over root two,
@@ -40,7 +36,7 @@ def table(fit: "Fit") -> pd.DataFrame:
     return frame.sort_values("relevance", ascending=False)
 
 
-def _shuffle_effects(fit: "Fit") -> tuple[Array, Array]:
+def _shuffle_effects(fit: FitRecord) -> tuple[Array, Array]:
     """Effects as (members or chains, columns), and each one's share."""
     rng = np.random.default_rng(0)
     data, posterior = fit.data, fit.posterior
@@ -64,9 +60,9 @@ def _shuffle_effects(fit: "Fit") -> tuple[Array, Array]:
     return np.sqrt(np.transpose(changes) / 2), shares
 
 
-def _ard_std(fit: "Fit") -> Array:
+def _ard_std(fit: FitRecord) -> Array:
     found, shares = [], []
-    for member, share in zip(fit.members or (fit,), fit.shares or (1.0,), strict=True):
+    for member, share in zip(list(fit.members) or [fit], fit.shares or (1.0,), strict=True):
         if member.layout is None or member.weight_precision is None or member.scaling.axes is not None:
             continue
         keys = member.model.prior.partition(member.layout).keys

@@ -1,3 +1,4 @@
+import inspect
 import json
 import pickle
 import runpy
@@ -18,6 +19,7 @@ import xarray
 from problems import assert_same, planks
 
 import bayesreg as br
+from bayesreg.io.saved.schema import RECORDS
 from bayesreg.model.activations import ACTIVATIONS
 from bayesreg.timeseries import NARX
 
@@ -125,6 +127,10 @@ def program(X, y=None):
     numpyro.sample("y", dist.Normal(f, 0.3), obs=y)
 
 
+def by_name(data, y=None):
+    program(data["x"] * data["gain"], y)
+
+
 @pytest.mark.parametrize(
     ("model", "method", "function"),
     [
@@ -194,10 +200,10 @@ def test_netcdf_opens_as_an_arviz_tree(tmp_path):
     "path", sorted(SAVED.glob("fit-*/*.npz")), ids=lambda path: f"{path.parent.name} {path.stem}"
 )
 def test_files_of_every_format_version_still_predict_as_they_did(path):
-    fit = br.load(path, program if path.stem == "program" else decay)
+    fit = br.load(path, {"program": program, "fields": by_name}.get(path.stem, decay))
     expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
     found = (
-        fit.predict(pd.DataFrame(expected["X"]))
+        fit.predict(expected["X"] if path.stem == "fields" else pd.DataFrame(expected["X"]))
         if isinstance(fit, br.Fit)
         else fit.simulate(expected["u"], [0, 0])
     )
@@ -206,9 +212,24 @@ def test_files_of_every_format_version_still_predict_as_they_did(path):
     assert "converged" in fit.summary()
 
 
-def test_the_saved_files_hold_all_55_classes_of_format_1():
-    classes = set()
-    for path in SAVED.glob("fit-1/*.npz"):
+def records_in(pattern):
+    for path in SAVED.glob(pattern):
         with zipfile.ZipFile(path) as archive:
-            classes |= {entry["class"] for entry in json.loads(archive.read("bayesreg.json"))["objects"]}
-    assert len(classes) == 55
+            yield from json.loads(archive.read("bayesreg.json"))["objects"]
+
+
+def test_the_saved_files_hold_every_record_and_all_55_of_format_1():
+    first = {entry["class"]: set(entry["fields"]) for entry in records_in("fit-1/*.npz")}
+    assert len(first) == 55
+    assert first == {kind: set(RECORDS[kind].fields.split()) for kind in first}
+    assert {entry["class"] for entry in records_in("fit-*/*.npz")} == set(RECORDS)
+
+
+def test_the_schema_stores_every_field_of_its_classes():
+    for record in RECORDS.values():
+        assert set(inspect.signature(record.holder).parameters) == set(record.names), record.place
+
+
+def test_a_record_that_lacks_a_field_is_damaged_and_takes_no_default():
+    with pytest.raises(ValueError, match=r"MLP lacks.*activation"):
+        RECORDS["MLP"].built({"hidden": (3,), "bypass": False, "intercept": True})

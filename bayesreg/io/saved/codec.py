@@ -1,13 +1,7 @@
-"""Fits as JSON and arrays. Reading builds only the classes that are listed here, and runs no stored code.
+"""Fits as JSON and arrays. Reading builds only the records of the schema, and runs no stored code."""
 
-The names of these classes and of their fields are the file format. To change one, raise `storage.FORMAT`.
-A field that an older file lacks takes its default, which must therefore give the older behaviour.
-"""
-
-import dataclasses
 import os
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 import jax
@@ -17,59 +11,12 @@ import numpyro.distributions as dist
 import pandas as pd
 
 from bayesreg.data.tables import Array
+from bayesreg.io.saved.schema import RECORDS, kind_of
 from bayesreg.model.families import FAMILIES, Family
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function
 from bayesreg.model.program import Program
 from bayesreg.model.snapshots import Snapshot
-
-# By module, which is imported only if a file needs it. A name in a file does not say where its class lives.
-_CLASSES = {
-    "curvature.row_space": "LowRankRoot",
-    "data.calendar": "Calendar",
-    "data.dataset": "Dataset",
-    "data.encoding": "Column Encoding",
-    "data.fields": "Field Fields",
-    "data.lags": "Lagged Lags",
-    "data.scaling": "Scaling Warp",
-    "data.series": "Channels Recording",
-    "data.tables": "Table",
-    "model.hyperpriors": "Fixed Gamma NonInformative Quadrature",
-    "model.layout": "Layout",
-    "model.model": "Model",
-    "model.networks": "Linear MLP Standardizing",
-    "model.noise.additive": "noise.Gaussian noise.Laplace Heteroscedastic StudentT",
-    "model.noise.censored": "Censored",
-    "model.noise.linked": "Beta noise.Gamma LogNormal NegativeBinomial Poisson",
-    "model.noise.zero_inflated": "ZeroInflated",
-    "model.priors": "Flat priors.Gaussian Horseshoe priors.Laplace priors.StudentT",
-    "model.program": "Program",
-    "optimize.optimizers": "BFGS ConjugateGradient GaussNewton LBFGS LevenbergMarquardt Newton "
-    "SteepestDescent StochasticGradient",
-    "posterior.diagnostics": "Diagnostics",
-    "posterior.fit": "Fit",
-    "posterior.gaussian": "GaussianPosterior LinearizedNetwork Mixture NoiseField",
-    "posterior.sampled": "NetworkDraws",
-    "posterior.programs": "ProgramDraws",
-    "inference.committee.method": "Committee",
-    "inference.early_stopping": "EarlyStopping",
-    "inference.evidence": "Evidence",
-    "inference.map": "MAP",
-    "inference.regularized": "Regularized",
-    "inference.sampling.methods": "HMC NUTS",
-    "presets.methods": "BRNN TrainBR",
-    "timeseries.ensemble": "Ensemble",
-    "timeseries.fitted": "FittedNARX",
-    "timeseries.narx": "NARX",
-    "timeseries.probes": "Calibration",
-    "timeseries.simulator": "Simulator",
-}
-_PLACES = {
-    tag: (f"bayesreg.{module}", tag.rpartition(".")[2])
-    for module, tags in _CLASSES.items()
-    for tag in tags.split()
-}
-_TAGS = {place: tag for tag, place in _PLACES.items()}
 
 
 class NeedsUserCode(ValueError):
@@ -97,12 +44,9 @@ class Writer:
         return self._written[id(value)][1]
 
     def _compound(self, value: Any) -> Any:
-        tag = _TAGS.get((type(value).__module__, type(value).__name__))
-        if tag is not None:
-            names = getattr(value, "_fields", None) or [f.name for f in dataclasses.fields(value) if f.init]
-            self.objects.append(
-                {"class": tag, "fields": {name: self.write(getattr(value, name)) for name in names}}
-            )
+        if kind := kind_of(value):
+            fields = {name: self.write(item) for name, item in RECORDS[kind].stored(value).items()}
+            self.objects.append({"class": kind, "fields": fields})
             return {"object": len(self.objects) - 1}
         if isinstance(value, np.ndarray | jax.Array | np.generic):
             value = np.asarray(value)
@@ -193,9 +137,8 @@ class Reader:
         supplied = supplied.model if isinstance(supplied, Program) else supplied
         self._supplied: Any = supplied.network if isinstance(supplied, Model) else supplied
         for entry in objects:  # each comes after those that it holds
-            module, name = _PLACES[entry["class"]]
             fields = {key: self.read(item) for key, item in entry["fields"].items()}
-            self._built.append(getattr(import_module(module), name)(**fields))
+            self._built.append(RECORDS[entry["class"]].built(fields))
 
     def read(self, node: Any) -> Any:
         match node:

@@ -13,7 +13,7 @@ from pyarrow import compute
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, open_csv, read_csv
 
 from bayesreg.data.numbers import GAPS, TEXT
-from bayesreg.data.reading.layout import SAMPLE_ROWS, Rows, empty_rows
+from bayesreg.io.reading.layout import SAMPLE_ROWS, Rows, empty_rows
 
 LONGEST_CELL, BLOCK_BYTES = csv.field_size_limit(), 2**22
 TOO_LONG = f"has a quote that is not closed, or a cell past the limit of {LONGEST_CELL:,} characters"

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from bayesreg.data.numbers import ABSENT, GAPS, TEXT, holds_numbers, marks_in, numbers_in, tidied
 from bayesreg.data.options import check_choice
-from bayesreg.data.reading import delimited, layout, totals, workbooks
+from bayesreg.io.reading import delimited, layout, totals, workbooks
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ABSENT = [spelling for spelling in GAPS if spelling.lower() in ABSENT]

@@ -9,10 +9,10 @@ import numpy as np
 
 from bayesreg.data.atomic import Kind, replacing
 from bayesreg.data.tables import Array, encoded
-from bayesreg.posterior.codec import NeedsUserCode, Reader, Writer
+from bayesreg.io.saved.codec import NeedsUserCode, Reader, Writer
+from bayesreg.io.saved.schema import FORMAT
 from bayesreg.posterior.programs import ProgramDraws
 
-FORMAT = 2
 _HEADER = "bayesreg.json"
 SAVED_FIT = Kind.starting("a saved fit", rb"PK.{28}bayesreg\.json")
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesreg as br
-from bayesreg.data.reading import totals
+from bayesreg.io.reading import totals
 
 CLEAN = 'température,site,y\n1.5,Genève,10\n-2.25,"Köln, Süd",\n1200.5,Genève,30\n0.125,Besançon,40\n'
 EXPECTED = {

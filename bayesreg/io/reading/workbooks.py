@@ -6,7 +6,7 @@ from zipfile import BadZipFile
 import pandas as pd
 
 from bayesreg.data.options import check_choice
-from bayesreg.data.reading import layout
+from bayesreg.io.reading import layout
 
 
 def cells(file: Any, sheet: str | None, header_row: int | None) -> tuple[pd.DataFrame, layout.Header]:

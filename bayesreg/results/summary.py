@@ -1,7 +1,5 @@
 """A fit in words."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
@@ -9,10 +7,8 @@ from bayesreg.data.tables import encoded
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
 from bayesreg.model.program import Program
-from bayesreg.posterior.parameters import are_named
-
-if TYPE_CHECKING:
-    from bayesreg.posterior.fit import Fit
+from bayesreg.posterior.record import FitRecord
+from bayesreg.results import parameters
 
 _CROWDED, _ROWS_A_WEIGHT = 0.85, 10
 _MOST_ROWS, _MOST_SHOWN_OF_A_SITE = 40, 9
@@ -32,7 +28,7 @@ def describe(model: object) -> str:
     return f"NumPyro model {getattr(model, '__name__', type(model).__name__)}"
 
 
-def summarize(fit: "Fit") -> Summary:
+def summarize(fit: FitRecord) -> Summary:
     rows, inputs = fit.data.X.shape
     noise = fit.predict(encoded(fit.data.X[:: -(-rows // 500)])).noise_std
     facts = {
@@ -59,7 +55,9 @@ def summarize(fit: "Fit") -> Summary:
     sections = ["\n".join(f"{name:<21} {text}" for name, text in facts.items())]
     if fit.members:
         sections.append(_text(_members(fit)))
-    if are_named(fit) and (fit.layout is None or not fit.layout.is_linear or fit.layout.size <= _MOST_ROWS):
+    if parameters.are_named(fit) and (
+        fit.layout is None or not fit.layout.is_linear or fit.layout.size <= _MOST_ROWS
+    ):
         sections.append(_parameters(fit))
     if fit.weight_precision is not None and any(fit.weight_precision.values()) and not fit.is_committee:
         groups = {
@@ -82,8 +80,8 @@ def summarize(fit: "Fit") -> Summary:
     )
 
 
-def _parameters(fit: "Fit") -> str:
-    table = fit.parameters().rename(columns={"lower": "5%", "upper": "95%"})
+def _parameters(fit: FitRecord) -> str:
+    table = parameters.table(fit, 0.9).rename(columns={"lower": "5%", "upper": "95%"})
     sites = pd.Series([name.partition("[")[0] for name in table.index], table.index)
     is_shown = sites.map(sites.value_counts()) <= (_MOST_ROWS if fit.layout else _MOST_SHOWN_OF_A_SITE)
     others = ", ".join(sites[~is_shown].unique())
@@ -92,7 +90,7 @@ def _parameters(fit: "Fit") -> str:
     )
 
 
-def _weight_count(fit: "Fit") -> int:
+def _weight_count(fit: FitRecord) -> int:
     assert fit.layout is not None
     return fit.layout.size - (0 if fit.pinned is None else int(fit.pinned.sum()))
 
@@ -101,7 +99,7 @@ def _text(table: pd.DataFrame) -> str:
     return table.to_string(float_format=lambda value: f"{value:.4g}", max_rows=_MOST_ROWS)
 
 
-def _members(fit: "Fit") -> pd.DataFrame:
+def _members(fit: FitRecord) -> pd.DataFrame:
     members = pd.DataFrame(
         {
             "model": [describe(member.model) + member.scaling.describe() for member in fit.members],
@@ -114,7 +112,7 @@ def _members(fit: "Fit") -> pd.DataFrame:
     return table.sort_values("share", ascending=False).rename_axis(None)
 
 
-def _size_advice(fit: "Fit") -> list[str]:
+def _size_advice(fit: FitRecord) -> list[str]:
     if fit.layout is None or fit.effective_parameters is None or not isinstance(fit.layout.network, MLP):
         return []
     if fit.is_committee or fit.pinned is not None or fit.effective_parameters < _CROWDED * fit.layout.size:

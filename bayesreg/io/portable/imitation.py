@@ -4,19 +4,17 @@ They learn from made-up rows, and have too few weights to hold the real ones.
 """
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array, encoded
-from bayesreg.posterior.portable import standalone
-from bayesreg.posterior.portable.disclosure import distinct_rows, harmless_numbers
+from bayesreg.io.portable import standalone
+from bayesreg.io.portable.disclosure import distinct_rows, harmless_numbers
+from bayesreg.posterior.record import FitRecord
 from bayesreg.runtime.threads import single_threaded_blas
-
-if TYPE_CHECKING:
-    from bayesreg.posterior.fit import Fit
 
 _MADE_UP_ROWS, _FOLDS = 3000, 5
 _LEAST_UNITS, _MOST_UNITS, _STEPS = 4, 32, 400
@@ -25,7 +23,7 @@ _JITTER, _SHARE_FAR, _FURTHEST = 0.1, 0.2, 3.0
 _FAINT = 1e-9
 
 
-def imitate(fit: "Fit", model: dict[str, Any], rng: np.random.Generator) -> tuple[dict[str, Any], Array]:
+def imitate(fit: FitRecord, model: dict[str, Any], rng: np.random.Generator) -> tuple[dict[str, Any], Array]:
     """The "imitation" for a model without covariances; and other rows, on which to check it."""
     scaling, rows = Scaling.standard(fit.data), distinct_rows(fit.data)
     X, source = made_up_rows(fit.data, _MADE_UP_ROWS, rng)

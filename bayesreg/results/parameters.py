@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,16 +15,14 @@ from bayesreg.model.model import Model
 from bayesreg.model.networks import Function
 from bayesreg.posterior.gaussian import GaussianPosterior
 from bayesreg.posterior.programs import ProgramDraws
+from bayesreg.posterior.record import FitRecord
 from bayesreg.posterior.unknown_level import variance_factor
-
-if TYPE_CHECKING:
-    from bayesreg.posterior.fit import Fit
 
 _DRAWS = 5000  # for each chain, from a mixture of Gaussians
 _OF_NETWORK = re.compile("weight|intercept|noise_precision")
 
 
-def table(fit: "Fit", probability: float) -> pd.DataFrame:
+def table(fit: FitRecord, probability: float) -> pd.DataFrame:
     tail, posterior = (1 + probability) / 2, fit.posterior
     if isinstance(posterior, GaussianPosterior):
         units, df = _UserUnits.of(fit), posterior.level_df
@@ -42,7 +40,7 @@ def table(fit: "Fit", probability: float) -> pd.DataFrame:
     return found.assign(mode=np.hstack([np.ravel(value) for value in mode.values()])) if mode else found
 
 
-def correlations(fit: "Fit") -> pd.DataFrame:
+def correlations(fit: FitRecord) -> pd.DataFrame:
     if isinstance(fit.posterior, GaussianPosterior):
         names, spread = (units := _UserUnits.of(fit)).names, _spread(fit, units)
     else:
@@ -52,11 +50,11 @@ def correlations(fit: "Fit") -> pd.DataFrame:
     return pd.DataFrame(unit.T @ unit, names, names)
 
 
-def are_named(fit: "Fit") -> bool:
+def are_named(fit: FitRecord) -> bool:
     return not isinstance(fit.model, Model) or _has_named_weights(fit) or bool(_of_likelihood(fit))
 
 
-def _has_named_weights(fit: "Fit") -> bool:
+def _has_named_weights(fit: FitRecord) -> bool:
     is_line = fit.layout is not None and fit.layout.is_linear and not fit.is_committee
     is_law = fit.layout is not None and isinstance(fit.layout.network, Function)
     return is_law or (is_line and fit.scaling.warp is None and fit.scaling.axes is None)
@@ -74,7 +72,7 @@ class _UserUnits:
         return weights @ self.matrix + self.offset
 
     @classmethod
-    def of(cls, fit: "Fit") -> "_UserUnits":
+    def of(cls, fit: FitRecord) -> "_UserUnits":
         if fit.layout is None or not _has_named_weights(fit):
             raise ValueError(
                 "named parameters need a NumPyro model, or a Model with a Function or Linear; a network's "
@@ -95,7 +93,7 @@ class _UserUnits:
         )
 
     @classmethod
-    def _of_line(cls, fit: "Fit", layout: Layout) -> "_UserUnits":
+    def _of_line(cls, fit: FitRecord, layout: Layout) -> "_UserUnits":
         scaling, known = fit.scaling, getattr(fit.posterior, "known", {})
         kept: Any = slice(None) if scaling.columns is None else scaling.columns
         gain, centre = scaling.x_gain[kept], scaling.x_mean[kept]
@@ -112,13 +110,13 @@ class _UserUnits:
         return cls(pd.Index(index, name="parameter"), matrix.tocsc(), offset)
 
 
-def _spread(fit: "Fit", units: _UserUnits) -> Array:
+def _spread(fit: FitRecord, units: _UserUnits) -> Array:
     """A root of a Gaussian posterior's covariance."""
     root = fit.posterior.network.root  # type: ignore[attr-defined]
     return (root if isinstance(root, np.ndarray) else root @ np.eye(len(root.scale))) @ units.matrix
 
 
-def _draws(fit: "Fit") -> pd.DataFrame:
+def _draws(fit: FitRecord) -> pd.DataFrame:
     """One column for each parameter."""
     if not isinstance(fit.model, Model):
         return _frame(fit.posterior.pooled)  # type: ignore[attr-defined]
@@ -131,7 +129,7 @@ def _draws(fit: "Fit") -> pd.DataFrame:
     return pd.concat(frames, axis=1)
 
 
-def _of_likelihood(fit: "Fit") -> dict[str, Array]:
+def _of_likelihood(fit: FitRecord) -> dict[str, Array]:
     """Draws of a likelihood's own sites, if it has no closed form and y was not scaled."""
     if (
         not isinstance(fit.posterior, ProgramDraws)

@@ -6,7 +6,7 @@ import warnings
 from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,18 +14,15 @@ from bayesreg.curvature.row_space import LowRankRoot
 from bayesreg.data.atomic import Kind, check_destination, replacing
 from bayesreg.data.numbers import MISSING
 from bayesreg.data.tables import Array, DataWarning, encoded
+from bayesreg.io.portable import disclosure, imitation, standalone
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP
 from bayesreg.model.noise import Heteroscedastic
 from bayesreg.posterior.gaussian import GaussianPosterior, LinearizedNetwork, Mixture
-from bayesreg.posterior.portable import disclosure, imitation, standalone
 from bayesreg.posterior.programs import ProgramDraws
+from bayesreg.posterior.record import FitRecord
 from bayesreg.posterior.sampled import NetworkDraws
-from bayesreg.posterior.summary import Summary
 from bayesreg.posterior.unknown_level import variance_factor
-
-if TYPE_CHECKING:
-    from bayesreg.posterior.fit import Fit
 
 _MODULE = Kind.starting(
     "an export by bayesreg", rb'"""Predictions with error bars from a model fitted by bayesreg'
@@ -34,7 +31,7 @@ _ARRAYS = Kind.starting("the arrays of an export by bayesreg", rb"PK.{28}array0\
 _LEAST_ROWS = 5
 
 
-def write(fit: "Fit", path: Any, exact: bool) -> Summary:
+def write(fit: FitRecord, path: Any, exact: bool) -> str:
     if fit.layout is None or not fit.layout.is_stock or isinstance(fit.posterior, ProgramDraws):
         raise ValueError(
             "a model with your own function or part, or a part with no closed form, has no NumPy export"
@@ -83,10 +80,10 @@ def write(fit: "Fit", path: Any, exact: bool) -> Summary:
             np.savez(file, **arrays)
     if model["imitation"]:
         warnings.warn(about, DataWarning, stacklevel=3)
-    return Summary(about)
+    return about
 
 
-def _approximated(fit: "Fit", model: dict[str, Any]) -> tuple[dict[str, Any], str]:
+def _approximated(fit: FitRecord, model: dict[str, Any]) -> tuple[dict[str, Any], str]:
     """The model with an imitation in place of its covariances, and how close that is."""
     rows, members = disclosure.distinct_rows(fit.data), list(map(_without_covariances, model["members"]))
     draws = max(len(values) for network in _networks(members) for values in network["weights"].values())

@@ -12,12 +12,11 @@ from bayesreg.data.tables import Array
 from bayesreg.model.model import Model
 from bayesreg.posterior.base import GAUSSIAN_CHAINS, Draws
 from bayesreg.posterior.prior_draws import FitPrior
+from bayesreg.posterior.record import FitRecord
 from bayesreg.posterior.sampled import SampledPosterior
 
 if TYPE_CHECKING:
     from xarray import DataTree
-
-    from bayesreg.posterior.fit import Fit
 
 
 def _is_posterior(path: Path) -> bool:
@@ -52,7 +51,9 @@ def _check_size(draws: int, values: int) -> None:
         )
 
 
-def to_datatree(fit: "Fit", count: int, seed: int, rows: Any, has_prior: bool, by_output: bool) -> "DataTree":
+def to_datatree(
+    fit: FitRecord, count: int, seed: int, rows: Any, has_prior: bool, by_output: bool
+) -> "DataTree":
     """See `Fit.to_arviz`."""
     from arviz_base import from_dict
 

@@ -1,0 +1,1 @@
+"""`Fit`, and the tables and text that it gives."""
