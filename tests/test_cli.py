@@ -217,3 +217,42 @@ def test_the_order_of_day_and_month_can_be_given(run):
     line = "forecast series.csv --target y --time month --y-lags 2 --hidden 0 --steps 1"
     assert "day or the month first" in run(line)[2]
     assert frame_of(run(f"{line} --dates day-first"))["month"].item() == "2023-01-01"
+
+
+def test_a_fit_remembers_the_order_of_dates_that_it_was_told(run, tmp_path):
+    rows = [
+        f"01/{month:02}/{year},{year + month / 12}" for year in range(2010, 2014) for month in range(1, 13)
+    ]
+    (tmp_path / "months.csv").write_text("\n".join(["day,y", *rows]))
+    (tmp_path / "new.csv").write_text("day\n01/11/2012\n")
+    assert run("fit months.csv --target y --dates day-first --hidden 0 --out fit.npz")[0] == 0
+    found = pd.read_csv(io.StringIO(run("predict fit.npz new.csv")[1]))
+    assert found["mean"].item() == pytest.approx(2012 + 11 / 12, abs=0.02)
+
+
+def test_a_column_in_other_units_is_named_and_kept_numbers_stay_numbers(run, tmp_path):
+    run("fit data.csv --target load --hidden 0 --out fit.npz")
+    new = pd.read_csv("data.csv", na_values="?")[5:9].assign(
+        code=["007", "8", "9", "1"], count=[1, 2.5, -3, 4]
+    )
+    new.assign(width=100 * new["width"], day="2024-03-01 06:00:00").to_csv("new.csv", index=False)
+    notes = run("predict fit.npz new.csv --keep code count day --out found.xlsx")[2]
+    assert notes.strip().endswith("check the values and units of 'width'")
+    kept = pd.read_excel("found.xlsx", dtype=object).iloc[0, :3].tolist()
+    assert kept == ["007", 1, pd.Timestamp("2024-03-01 06:00")]
+
+
+def test_the_report_tells_of_rows_left_out_and_of_columns_that_move_together(run, tmp_path, rng):
+    a, c = rng.normal(size=(2, 80))
+    y = 3 * a + 0.5 * c + 0.1 * rng.normal(size=80)
+    table = pd.DataFrame({"a": a, "b": a + 0.05 * rng.normal(size=80), "c": c, "y": y})
+    table.assign(y=table["y"].mask(table.index < 3)).to_csv("tied.csv", index=False)
+    assert "left out 3" in run("compare tied.csv --target y --methods linear --report report.html")[2]
+    page = (tmp_path / "report.html").read_text()
+    assert "Left out 3 of the rows" in page and "nearly determine a, b." in page and "fit along c," in page
+
+
+def test_the_verdict_says_if_the_best_predictor_covers_too_little():
+    (X, y), test = planks(150), planks(200, 1)
+    fits = {"evidence": br.fit(X, y, br.Model(br.Linear(), noise=br.noise.Gaussian(std=0.01)))}
+    assert "do not rely on its error bars" in verdict.findings(fits, br.compare(fits, test), test)[-1]

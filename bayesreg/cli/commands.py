@@ -23,6 +23,7 @@ def fit(options: Namespace) -> None:
         model = settings.model(options, method, X.shape[1])
         with tables.blaming(options.data):
             fitted = br.fit(X, y, model, method, **by_row, **settings.running(options))
+        fitted = tables.with_date_order(fitted, options.dates)
     fitted.save(options.out)
     if not options.quiet:
         print(fitted.summary())
@@ -39,10 +40,7 @@ def predict(options: Namespace) -> None:
         with tables.blaming(options.data):
             prediction = fitted.predict(X)
         if len(X) <= _ROWS_TO_CHECK and (is_outside := prediction.extrapolating).any():
-            found = f"{is_outside.sum()} of {len(X)} rows, the first being row {X.index[is_outside][0]},"
-            warnings.warn(
-                f"{found} lie outside the training data, where error bars are not reliable", stacklevel=1
-            )
+            _warn_of_extrapolation(fitted, X[is_outside], len(X))
     else:
         outputs, inputs = series.columns(fitted)
         table = tables.later_series(options.data, options, [*outputs, *inputs], fitted)
@@ -55,6 +53,19 @@ def predict(options: Namespace) -> None:
         )
         result = pd.concat([kept[list(dict.fromkeys(options.keep))].reset_index(drop=True), result], axis=1)
     results.write(result, options.out, kind)
+
+
+def _warn_of_extrapolation(fitted: br.Fit, outside: pd.DataFrame, rows: int) -> None:
+    with warnings.catch_warnings(action="ignore"):  # predicting has given them
+        is_off = fitted.support.is_off_range(fitted.data.encoded(outside))
+    names = [repr(name) for name, at in fitted.data.columns.items() if is_off[:, at].any()]
+    warnings.warn(
+        f"{len(outside)} of {rows} rows, the first being row {outside.index[0]}, lie outside the training "
+        "data, where error bars are not reliable"
+        + f"; check the values and units of {', '.join(names)}"
+        * bool(names),
+        stacklevel=1,
+    )
 
 
 def forecast(options: Namespace) -> None:

@@ -29,7 +29,11 @@ def _held_out(X: Any, y: Any, groups: Any, options: Namespace) -> Any:
 
 def compare(options: Namespace) -> None:
     results.check_output(options.report, report.REPORT, options.data, options.test)
-    X, y, by_row = tables.regression_rows(options.data, options)
+    with warnings.catch_warnings(record=True) as caught:  # whoever reads the report should know of these too
+        X, y, by_row = tables.regression_rows(options.data, options)
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=1)
+    notes = [str(w.message).replace(f"{options.data}: left", "Left") + "." for w in caught]
     if len(X) < _LEAST_TO_COMPARE:
         raise ValueError(
             f"{options.data}: a comparison needs {_LEAST_TO_COMPARE} rows, and there are {len(X)}"
@@ -62,6 +66,6 @@ def compare(options: Namespace) -> None:
     print(report.main_columns(table).to_string(float_format=lambda value: f"{value:.4g}", na_rep=""))
     print("", *findings, sep="\n")
     if options.report is not None:
-        page = report.page(options.data.name, fits, table, test, findings)
+        page = report.page(options.data.name, fits, table, test, findings, notes)
         with replacing(options.report, report.REPORT) as partial:
             partial.write_text(page, encoding="utf-8")

@@ -12,6 +12,8 @@ import pandas as pd
 
 from bayesreg import plots
 from bayesreg.data.atomic import Kind
+from bayesreg.data.dataset import Dataset
+from bayesreg.data.scaling import Scaling
 from bayesreg.results.fit import Fit
 
 REPORT = Kind.starting("a report by bayesreg", rb"<!doctype html>.*<h2>Were the fast approximations good")
@@ -25,6 +27,8 @@ _MAIN = {
     "converged": "whether the fit ended as it should",
     "seconds": "time to fit, with compilation",
 }
+_TIED_R_SQUARED = 0.9  # a variance inflation factor of 10, the usual mark of collinearity
+_ROWS_FOR_TIES, _ROWS_AN_INPUT = 1000, 5  # with fewer rows to an input, a high R squared is chance
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; }
 body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }
@@ -59,13 +63,36 @@ def _figure(figure: Any, caption: str) -> str:
     return f"<figure>{image}<figcaption>{escape(caption)}</figcaption></figure>"
 
 
+def _tied_columns(data: Dataset) -> list[str]:
+    """Those that are nearly a linear function of the others."""
+    rows = Scaling.standard(data).inputs(data.X[:: -(-len(data.X) // _ROWS_FOR_TIES)])
+    tied = []
+    for name, at in data.columns.items() if _ROWS_AN_INPUT * rows.shape[1] <= len(rows) else ():
+        column, others = rows[:, at.start], np.delete(rows, at, axis=1)
+        left = column - others @ np.linalg.lstsq(others, column)[0]
+        tied += [name] * bool(left @ left < (1 - _TIED_R_SQUARED) * (column @ column))
+    return tied
+
+
 def page(
-    source: str, fits: Mapping[str, Fit], table: pd.DataFrame, test: tuple[Any, Any], findings: list[str]
+    source: str,
+    fits: Mapping[str, Fit],
+    table: pd.DataFrame,
+    test: tuple[Any, Any],
+    findings: list[str],
+    notes: list[str],
 ) -> str:
+    """`notes` are what reading the file gave."""
     matplotlib.use("Agg")
     name = table["log_density"].idxmax()
     best, shown = fits[name], main_columns(table)
-    data, leading = best.data, best.relevance().index[0]
+    data, ranked, tied = best.data, best.relevance().index, _tied_columns(best.data)
+    leading = next((column for column in ranked if column not in tied), ranked[0])
+    caution = (
+        f" The other columns nearly determine {', '.join(tied)}. Changing one of these alone leaves the data,"
+        " so its effect here is an extrapolation."
+    ) * bool(tied)
+    chosen = "the most relevant column" + " that varies freely" * (leading != ranked[0])
     curves, y = plots.bands(fits, along=leading), data.y[:, 0]
     low, high = curves.axes[0].get_ylim()
     margin = 0.3 * np.ptp(y) or 1.0  # so that one wild fit does not flatten the others
@@ -74,7 +101,7 @@ def page(
     facts = [
         f"Fitted to {len(data.X)} rows and {len(data.columns)} columns; {len(test[1])} rows were held out."
     ]
-    facts += data.encoding.notes if data.encoding else ()
+    facts += [*notes, *(data.encoding.notes if data.encoding else ())]
     body = [
         f"<h1>{escape(title)}</h1><p>{escape(' '.join(facts))}</p>",
         f'<h2>Were the fast approximations good enough?</h2><p class="answer">{escape(findings[0])}</p>',
@@ -84,15 +111,18 @@ def page(
         f"<details><summary>Every column</summary>{_table(table.T)}</details><h2>Plots</h2>",
         _figure(
             curves,
-            f"Each fit along {leading}, the most relevant column, with the others as in a typical row.",
+            f"Each fit along {leading}, {chosen}, with the others as in a typical row."
+            + caution * (leading in tied),
         ),
         _figure(
             plots.calibration(fits, *test),
             "Error bars are calibrated where the curve stays in the grey band.",
         ),
         _figure(plots.residuals(best, *test), f"The held-out residuals of {name}, the best predictor."),
-        _figure(plots.relevance(best), f"How much each column matters to {name}."),
-        _figure(plots.partial_dependence(best), f"How the prediction of {name} depends on each column."),
+        _figure(plots.relevance(best), f"How much each column matters to {name}.{caution}"),
+        _figure(
+            plots.partial_dependence(best), f"How the prediction of {name} depends on each column.{caution}"
+        ),
         "<h2>Diagnostics</h2>",
     ]
     for name, fit in fits.items():

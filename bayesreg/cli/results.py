@@ -18,7 +18,8 @@ _OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json", ".html", ".npz", ".npy", ".n
 _PREDICTIONS = "a table of predictions with these columns"
 _PARTS = ("mean", "std", "lower", "upper")
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]*$)")
-_MOST_SHEET_ROWS = 2**20 - 1
+_MOST_SHEET_ROWS, _SHEET_DIGITS = 2**20 - 1, 15
+_PLAIN_NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?"
 
 
 def predictions(*leading: Any) -> Kind:
@@ -94,10 +95,21 @@ def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns=as_text)
 
 
+def _for_workbook(column: pd.Series) -> pd.Series:
+    """Text becomes numbers or dates only where nothing is lost, as it would be of 007, or of 1.1 and 1.10."""
+    if column.dtype.kind != "O":
+        return column.dt.tz_localize(None) if column.dtype.kind == "M" else column
+    cells = column.dropna().astype(str)
+    if cells.str.fullmatch(_PLAIN_NUMBER).all() and (cells.str.len() <= _SHEET_DIGITS).all():
+        return column.astype(float) if cells.astype(float).nunique() == cells.nunique() else column
+    times = pd.to_datetime(column, format="%Y-%m-%d %H:%M:%S", errors="coerce")
+    return times if times.count() == len(cells) else column
+
+
 def _write_workbook(table: pd.DataFrame, path: Path) -> None:
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
-    table = table.apply(lambda column: column.dt.tz_localize(None) if column.dtype.kind == "M" else column)
+    table = table.apply(_for_workbook)
     with path.open("wb") as file, pd.ExcelWriter(file, "openpyxl") as writer:
         table.replace(ILLEGAL_CHARACTERS_RE, " ", regex=True).to_excel(writer, index=False)
         for cell in (cell for row in writer.book.active.iter_rows() for cell in row):

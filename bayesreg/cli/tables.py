@@ -4,6 +4,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,17 @@ def read(path: Path, options: Namespace, columns: Sequence[str] | None, **more: 
             if holds_times(table[name]):
                 table[name] = times_in(name, table[name], options.dates).values
     return table
+
+
+def with_date_order(fit: Fit, order: str | None) -> Fit:
+    """The fit saw dates that `read` had parsed. New rows that could be either should follow that order."""
+    if order is None or (encoding := fit.data.encoding) is None:
+        return fit
+    columns = tuple(
+        replace(column, calendar=column.calendar and replace(column.calendar, order=order))
+        for column in encoding.columns
+    )
+    return replace(fit, data=replace(fit.data, encoding=replace(encoding, columns=columns)))
 
 
 def numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

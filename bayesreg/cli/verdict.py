@@ -22,6 +22,8 @@ def findings(fits: Mapping[str, Fit], table: pd.DataFrame, test: tuple[Any, Any]
     level = [name for name in fits if name != best and not _is_worse(densities[name], densities[best])]
     closing = f"On the {rows} held-out rows, {best} predicts best"
     closing += f", though not clearly better than {_listed(level)}." if level else "."
+    if not _covers(coverage := table.loc[best, "coverage"], rows):
+        closing += f" Its 90% intervals hold only {coverage:.0%} of them, so do not rely on its error bars."
     if exact is None or not fast:
         return [
             "The approximations were not checked: that takes both an approximate fit and a sampled one.",
@@ -54,13 +56,18 @@ def _is_worse(density: Any, reference: Any) -> bool:
     return not loss.mean() <= max(_HARMLESS_NATS, 2 * loss.std() / np.sqrt(len(loss)))
 
 
+def _covers(coverage: Any, rows: int) -> bool:
+    """Within sampling error of 90%, or two points more."""
+    return bool(coverage >= stats.binom.ppf(0.01, rows, 0.9) / rows - 0.02)
+
+
 def _judge(
     name: str, exact: str, fit: Fit, row: pd.Series, densities: Mapping[str, Any], rows: int
 ) -> tuple[bool, str]:
     if not fit.converged:
         return False, f"{name} failed: {fit.stop_reason}."
     is_worse = _is_worse(densities[name], densities[exact])
-    covers = row["coverage"] >= stats.binom.ppf(0.01, rows, 0.9) / rows - 0.02
+    covers = _covers(row["coverage"], rows)
     shift, ratio = row["mean_distance"], row["spread_ratio"]
     is_close = shift <= _MOST_SHIFT and 1 / _MOST_RATIO <= ratio <= _MOST_RATIO
     return covers and not is_worse, (

@@ -93,7 +93,10 @@ def numbers_in(cells: pd.Series, shown: Collection[str] = (), usual: str = ".") 
     for is_faulty, reason in (
         (np.isnan(values) & np.isnan(other), "is not a number"),
         (np.isnan(values), f"does not use the column's decimal mark, {mark!r}"),
-        ((values != other) & (len(marks) > 1), "could have decimals or thousands; give the decimal mark"),
+        (
+            (values != other) & (len(marks) > 1),
+            "could have decimals or thousands; give the decimal mark (--decimal)",
+        ),
     ):
         present = (
             at

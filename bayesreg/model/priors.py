@@ -123,7 +123,8 @@ class Prior(ABC):
         """Sample the precisions and weights, and return the flat weight vector."""
         groups = self.partition(layout)
         precision = self.hyperprior_for(layout).site(f"{prefix}weight_precision", len(groups))
-        weights = self.weight_sites(f"{prefix}weights", precision[groups.index])
+        # A fresh index: JAX remembers an array's type from a fit, which ran in double precision.
+        weights = self.weight_sites(f"{prefix}weights", precision[groups.index.astype(np.int32)])
         if not layout.intercepts:
             return weights
         intercept = self.intercept_distribution(layout.intercepts).to_event(1)

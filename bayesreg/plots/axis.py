@@ -10,6 +10,7 @@ from bayesreg.data.tables import Array
 from bayesreg.plots.canvas import LINE, plain
 
 _POINTS_OF_A_CYCLE_PLOT, _POINTS_A_PERIOD = 200, 3.5
+_PLAIN_POWERS = (-3, 4)  # of ten; longer labels run into each other in a small panel
 _LONGEST_LABEL, _LABEL_POINTS, _ALL_LABELS_POINTS = 16, 8.3, 55  # the last for each inch of a panel
 
 
@@ -81,6 +82,9 @@ def draw_mean(axes: Any, column: Column, line: Array, mean: Array) -> None:
 
         axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    else:
+        axes.ticklabel_format(axis="x", scilimits=_PLAIN_POWERS)
+    axes.tick_params(labelbottom=True)
 
 
 def _shortened(level: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,7 @@ class FitRecord:
     effective_parameters: float | None = None
     effective_parameters_by_group: Mapping[str, float] | None = None
     history: pd.DataFrame | None = None
-    members: tuple[Self, ...] = ()
+    members: tuple[Any, ...] = ()
     shares: tuple[float, ...] = ()
     diagnostics: Diagnostics | None = None
     sample_stats: Mapping[str, Array] | None = None

@@ -33,11 +33,12 @@ class Support:
     def is_outside(self, X: Array) -> Array:
         scaled = self._scaling.inputs(X)
         distance = self._tree.query(scaled @ self._whiten, distance_upper_bound=self._reach + 1e-9)[0]
-        constant = self._scaling.x_gain == 0
-        outside = np.isinf(distance) | ~np.isclose(X, self._scaling.x_mean)[:, constant].all(axis=1)
-        for levels, column in zip(self._levels, scaled.T, strict=True):
-            outside |= self._off_column(levels, column)
-        return outside
+        return np.isinf(distance) | self.is_off_range(X).any(axis=1)
+
+    def is_off_range(self, X: Array) -> Array:
+        """For each row and input, whether that value alone is unlike any in training."""
+        is_off = np.column_stack(list(map(self._off_column, self._levels, self._scaling.inputs(X).T)))
+        return is_off | (self._scaling.x_gain == 0) & ~np.isclose(X, self._scaling.x_mean)
 
     def _off_column(self, levels: Array, column: Array) -> Array:
         if len(levels) < 2:

@@ -64,6 +64,8 @@ class Fit(FitRecord):
         Where it was fitted, such as "gpu:0". It predicts on the first, or on the CPU where that is absent.
     """
 
+    members: tuple["Fit", ...] = ()
+
     def __repr__(self) -> str:
         return f"<Fit by {type(self.method).__name__}: {self.stop_reason}>"
 

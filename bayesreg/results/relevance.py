@@ -62,7 +62,7 @@ def _shuffle_effects(fit: FitRecord) -> tuple[Array, Array]:
 
 def _ard_std(fit: FitRecord) -> Array:
     found, shares = [], []
-    for member, share in zip(list(fit.members) or [fit], fit.shares or (1.0,), strict=True):
+    for member, share in zip(fit.members or (fit,), fit.shares or (1.0,), strict=True):
         if member.layout is None or member.weight_precision is None or member.scaling.axes is not None:
             continue
         keys = member.model.prior.partition(member.layout).keys

@@ -83,7 +83,7 @@ def test_only_a_file_of_the_same_kind_is_replaced(write, name, other, tmp_path):
 
 def test_too_many_draws_are_refused_before_any_is_made(monkeypatch):
     fit = br.fit(*linear(), LINE)
-    monkeypatch.delattr(br.Fit, "draws")
+    monkeypatch.setattr(br.Fit, "draws", None)
     with pytest.raises(ValueError, match="40,000,000 draws would take"):
         fit.to_arviz(draws=10**7)
 
@@ -92,3 +92,15 @@ def test_too_many_draws_are_refused_before_any_is_made(monkeypatch):
 def test_a_checkpoint_that_cannot_be_written_is_refused():
     with pytest.raises(PermissionError, match="takes no new file"):
         br.fit(*linear(), LINE, br.HMC(checkpoint="/proc"))
+
+
+def test_imitated_error_bars_hold_for_categories_and_gaps(tmp_path, rng):
+    level, x = rng.integers(4, size=500), rng.normal(size=(500, 3))
+    X = pd.DataFrame(x).add_prefix("x").assign(site=np.array(list("abcd"))[level])
+    y = np.exp(level + x[:, 0] / 2) + rng.normal(size=500)
+    X["x1"] = X["x1"].mask(rng.random(500) < 0.1)
+    fit = br.fit(X[:400], y[:400], br.Model())
+    with pytest.warns(br.DataWarning, match="imitates them"):
+        fit.to_numpy(tmp_path / "fit.py")
+    found = runpy.run_path(tmp_path / "fit.py")["predict"](X[400:])
+    assert np.quantile(np.abs(found.function_std / fit.predict(X[400:]).function_std - 1), 0.9) < 0.4

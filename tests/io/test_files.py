@@ -293,6 +293,16 @@ def test_coarse_values_with_long_tails_have_no_summaries(kind, read, rng):
         assert len(read(pd.DataFrame({"y": cells}).to_csv(index=False))) == len(cells)
 
 
+def test_notes_under_a_table_are_passed_over_but_a_sparse_row_is_not(read, workbook):
+    rows = [["dose", "site", "y"], *([at, "ab"[at % 2], at % 5] for at in range(1, 9)), [None]]
+    text = "\n".join(",".join(str(cell) for cell in row) for row in rows[:-1]) + "\n,,\n"
+    with pytest.warns(br.DataWarning, match="From row 11 on"):
+        assert len(workbook([*rows, ["Source: plant records"], ["All doses in mg"]])) == 8
+    with pytest.warns(br.DataWarning, match="From row 11 on"):
+        assert read(text + "Source: plant records,,\n")["dose"].tolist() == list(range(1, 9))
+    assert len(read(text + "9,,\n")) == 9
+
+
 def test_the_only_column_of_numbers_may_begin_late(read):
     table = read("site,crop,y\n" + "".join(f"s{at}x,rye,{at % 7 if at > 150 else ''}\n" for at in range(200)))
     assert list(table) == ["site", "crop", "y"]

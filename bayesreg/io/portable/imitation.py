@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesreg.data.dataset import Dataset
+from bayesreg.data.encoding import MISSING
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array, encoded
 from bayesreg.io.portable import standalone
@@ -27,10 +28,16 @@ def imitate(fit: FitRecord, model: dict[str, Any], rng: np.random.Generator) -> 
     """The "imitation" for a model without covariances; and other rows, on which to check it."""
     scaling, rows = Scaling.standard(fit.data), distinct_rows(fit.data)
     X, source = made_up_rows(fit.data, _MADE_UP_ROWS, rng)
-    X, unseen = X[source % _FOLDS > 0], X[source % _FOLDS == 0]
+    is_taught = source % _FOLDS > 0
+    X, source, unseen = X[is_taught], source[is_taught], X[~is_taught]
     # Rows further out teach it how the error bars grow there.
     far = rng.uniform(1, _FURTHEST, (len(X), 1)) ** (rng.random((len(X), 1)) < _SHARE_FAR)
     X = scaling.x_mean + (X - scaling.x_mean) * far
+    # Those rows also mix the categories anew, which is how it meets the rarest.
+    is_indicator = _is_indicator(fit.data)
+    for at in (at for at in fit.data.columns.values() if is_indicator[at].any()):
+        donors = np.where(far[:, 0] > 1, rng.integers(len(rows), size=len(X)), source)
+        X[:, at] = np.where(is_indicator[at], rows[donors, at], X[:, at])
     (_, _, between, noise), exact = standalone.moments(model, X), fit.predict(encoded(X))
     imitation = {
         "x_mean": scaling.x_mean,
@@ -100,6 +107,15 @@ def made_up_rows(data: Dataset, count: int, rng: np.random.Generator) -> tuple[A
     off -= off @ axes.T @ axes
     off_squared = max(np.sum(rows**2) - np.sum(along**2), 0) / len(rows)
     near += off * np.sqrt(off_squared / max(np.mean(np.sum(off**2, axis=1)), 1))
-    return scaling.x_mean + np.divide(
-        near, scaling.x_gain, out=np.zeros_like(near), where=scaling.x_gain > 0
-    ), source
+    X = scaling.x_mean + np.divide(near, scaling.x_gain, out=np.zeros_like(near), where=scaling.x_gain > 0)
+    return np.where(_is_indicator(data), distinct_rows(data)[source], X), source
+
+
+def _is_indicator(data: Dataset) -> Array:
+    """The inputs that stand for a category or a gap, which no real row has between their two values."""
+    names = [
+        column.levels is not None or name.endswith(MISSING)
+        for column in data.sources
+        for name in column.input_names
+    ]
+    return np.array(names)

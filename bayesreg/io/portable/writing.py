@@ -28,7 +28,7 @@ _MODULE = Kind.starting(
     "an export by bayesreg", rb'"""Predictions with error bars from a model fitted by bayesreg'
 )
 _ARRAYS = Kind.starting("the arrays of an export by bayesreg", rb"PK.{28}array0\.npy")
-_LEAST_ROWS = 5
+_LEAST_ROWS, _CHECKED_ROWS = 5, 1000
 
 
 def write(fit: FitRecord, path: Any, exact: bool) -> str:
@@ -94,16 +94,21 @@ def _approximated(fit: FitRecord, model: dict[str, Any]) -> tuple[dict[str, Any]
         )
     model = model | {"members": members}
     model["imitation"], X = imitation.imitate(fit, model, np.random.default_rng(0))
-    found, exact = standalone.predict_inputs(model, X), fit.predict(encoded(X))
-    std, function = (
-        np.quantile(np.abs(getattr(found, name) / np.maximum(getattr(exact, name), 1e-300) - 1), 0.9)
-        for name in ("std", "function_std")
-    )
+    std, function = np.maximum(_errors(fit, model, X), _errors(fit, model, rows[:_CHECKED_ROWS]))
     return model, (
         "The exact error bars could give training rows away, so the export imitates them; exact=True keeps "
-        "them. The mean is the fit's. For nine in ten made-up rows like the training rows, std is within "
-        f"{std:.1%} and function_std within {function:.0%}."
+        "them. The mean is the fit's. For nine in ten training rows, and made-up rows like them, "
+        f"std is within {std:.1%} and function_std within {function:.0%}."
     )
+
+
+def _errors(fit: FitRecord, model: dict[str, Any], X: Array) -> list[float]:
+    """The relative errors of `std` and `function_std` that nine in ten of these rows stay within."""
+    found, exact = standalone.predict_inputs(model, X), fit.predict(encoded(X))
+    return [
+        np.quantile(np.abs(getattr(found, name) / np.maximum(getattr(exact, name), 1e-300) - 1), 0.9)
+        for name in ("std", "function_std")
+    ]
 
 
 def _networks(members: list[dict[str, Any]]) -> list[dict[str, Any]]:

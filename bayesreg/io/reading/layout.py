@@ -1,5 +1,6 @@
 """Telling a table's data from its titles, header and units."""
 
+import re
 import warnings
 from collections import Counter
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from bayesreg.data.tables import DataWarning
 
 Rows = list[tuple[int, list[Any]]]
 SAMPLE_ROWS, _TYPICAL_ROWS, _MOST_UNIT_ROWS, _FEW_COLUMNS = 100, 7, 3, 6
+_MOST_NOTES = 10  # rows under a table
 
 
 class Header(NamedTuple):
@@ -99,6 +101,20 @@ def empty_rows(body: pd.DataFrame) -> pd.Index:
     return body.index[positions]
 
 
+def _footnotes(body: pd.DataFrame, empty: pd.Index) -> pd.Index:
+    """The last few rows, if a blank one parts them from the table and each is a phrase in its first cell."""
+    last = body.loc[body.index[-len(empty) - _MOST_NOTES - 1 :].difference(empty)]
+    gaps = np.flatnonzero(np.diff(last.index) > 1)
+    tail = last.iloc[gaps[-1] + 1 :] if len(gaps) and body.shape[1] > 2 else last[:0]
+    is_note = (
+        isinstance(first, str)
+        and re.search(r"\w\W* [^\W\d]|[^\W\d]: ", first)
+        and not any(map(label_of, rest))
+        for first, *rest in tail.itertuples(index=False)
+    )
+    return tail.index if all(is_note) else tail.index[:0]
+
+
 def named(body: pd.DataFrame, header: Header, keep_empty: bool) -> pd.DataFrame:
     """Only a first column, such as an index, may lack a name."""
     for at in [at for at in body if at in header.names or _is_filled(body[at]).any()][1:]:
@@ -106,6 +122,9 @@ def named(body: pd.DataFrame, header: Header, keep_empty: bool) -> pd.DataFrame:
             row = _is_filled(body[at]).idxmax()
             raise ValueError(f"column {at + 1} has a value in row {row}, but no name in row {header.row}")
     empty = empty_rows(body)
+    if len(notes := _footnotes(body, empty)):
+        warnings.warn(f"From row {notes[0]} on, the text was passed over as notes", DataWarning, stacklevel=4)
+        empty = empty.union(notes)
     if keep_empty:  # all but those after the table
         empty = empty[empty > np.max(body.index.difference(empty).to_numpy(), initial=0)]
     body = body[list(header.names)].rename(columns=header.names).rename_axis("row")
