@@ -84,9 +84,13 @@ def validation_gradient(solution: Solution, judge: Cost) -> tuple[float, Array]:
     cost, weights = solution.cost, solution.weights
     (error, gradient), live, penalty = judge.smooth(weights), cost.live(weights), cost.penalty
     hessian = (cost.loss_curvature(weights, exact=True) + np.diag(penalty.ridge))[live][:, live]
-    pull = penalty.ridge * weights + (0.0 if penalty.lasso is None else penalty.lasso * np.sign(weights))
+    penalty_gradient = penalty.ridge * weights + (
+        0.0 if penalty.lasso is None else penalty.lasso * np.sign(weights)
+    )
     response = np.linalg.lstsq(hessian, gradient[live])[0]
-    return error, -np.bincount(cost.group_of[live], response * pull[live], len(cost.strengths) + 1)[:-1]
+    return error, -np.bincount(
+        cost.group_of[live], response * penalty_gradient[live], len(cost.strengths) + 1
+    )[:-1]
 
 
 def tune_groups(fit: Fit, validation: Any, *, max_steps: int = 30) -> Fit:

@@ -191,7 +191,7 @@ class HostRows(Rows):
         parts = self._each(weights, of_block, True)
         return reduce(lambda a, b: (_accumulated(a[0], b[0]), a[1] + b[1]), parts)
 
-    def bend(self, weights: Array, direction: Array, precision: Array) -> Array:
+    def geodesic_term(self, weights: Array, direction: Array, precision: Array) -> Array:
         precision = self._per_row(precision)
 
         def of_block(done: _Pass, rows: slice) -> Array:

@@ -74,7 +74,7 @@ def _normal_equations(
 
 
 @jax.jit
-def _bend(
+def _geodesic_term(
     function: Differentiable,
     inputs: jax.Array,
     weights: jax.Array,
@@ -256,9 +256,9 @@ class Rows:
         """J' diag(precision) J times `direction`."""
         return self._summed(_product, precision, weights, direction)
 
-    def bend(self, weights: Array, direction: Array, precision: Array) -> Array:
+    def geodesic_term(self, weights: Array, direction: Array, precision: Array) -> Array:
         """J' diag(precision) times the function's second derivative along `direction`."""
-        return self._summed(_bend, precision, weights, direction)
+        return self._summed(_geodesic_term, precision, weights, direction)
 
     def gradient(self, weights: Array, factor: Array) -> Array:
         """Of the sum of `factor` times the function."""

@@ -25,7 +25,7 @@ class Smoothing(NamedTuple):
 
     jitter: float = 0.0
     slope: float = 0.0
-    bend: float = 0.0
+    curvature: float = 0.0
 
 
 _NO_SMOOTHING = Smoothing()
@@ -78,8 +78,8 @@ class Cost:
 
     @cached_property
     def _stacked(self) -> Stacked:
-        jitter, slope, bend = self.smoothing
-        return Stacked(self.problem.layout, float(jitter), slope > 0, bend > 0)
+        jitter, slope, curvature = self.smoothing
+        return Stacked(self.problem.layout, float(jitter), slope > 0, curvature > 0)
 
     def check_size(self) -> None:
         if any(self.smoothing) and (terms := self._stacked.outputs * self.rows) > _MOST_PENALTY_TERMS:
@@ -136,12 +136,12 @@ class Cost:
         matrix, descent = rows.held_normal_equations(weights, 2 * share, target - point.values)
         return Expansion(self._on_free(matrix), descent[self.free], 2 * share)
 
-    def bend(self, point: Point, direction: Array, expansion: Expansion) -> Array | None:
+    def geodesic_term(self, point: Point, direction: Array, expansion: Expansion) -> Array | None:
         if self.problem.is_linear:
             return None
-        return self._terms[0].bend(self.whole(point.weights), self.whole(direction), expansion.precision)[
-            self.free
-        ]
+        return self._terms[0].geodesic_term(
+            self.whole(point.weights), self.whole(direction), expansion.precision
+        )[self.free]
 
     def damped(self) -> LevenbergMarquardt:
         return minimiser_for(self.problem.layout)

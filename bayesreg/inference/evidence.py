@@ -22,7 +22,10 @@ from bayesreg.model.networks import MLP
 from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
-_LEAST_PILOT_ROWS = 10_000
+_LEAST_PILOT_ROWS, _PILOT_ROWS_A_WEIGHT = 10_000, 50  # enough to show the function's shape
+_WARM_UP_ROUNDS, _WARM_UP_STEPS, _WARM_UP_TOLERANCE = 20, 5, 1e-6  # a law or a line is fitted nearly whole
+_NETWORK_WARM_UP_STEPS = 4  # more would begin to fit the noise
+_RESUMING_UPDATES = 30  # they cost no steps, and usually settle far sooner
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class Evidence(Optimizing):
         else:
             rng = run.rng(restart)
             search = Search.fresh(problem, self.starting_weights(problem, rng, restart), rng, on_step=on_step)
-            search.allow_rounding(self.tolerance)
+            search.allow_float32(self.tolerance)
             if self.init is None or restart:
                 warm_up(search, run)
             else:
@@ -100,7 +103,7 @@ class Evidence(Optimizing):
         search = Search(
             problem, mode.point.weights, mode.precision, problem.noise.adopt(mode.level), on_step=on_step
         )
-        search.allow_rounding(self.tolerance)
+        search.allow_float32(self.tolerance)
         search.minimiser, search.steps = pilot.search.minimiser, pilot.search.steps
         return search
 
@@ -113,7 +116,9 @@ class Evidence(Optimizing):
         """
         prior = problem.model.prior
         smooth = problem.with_prior(problem.model.prior.smooth())
-        rough = Evidence(max_steps=min(self.max_steps, 100), tolerance=1e-3, init=self.init)
+        rough = Evidence(
+            max_steps=min(self.max_steps, loop.ROUGH_STEPS), tolerance=loop.ROUGH_TOLERANCE, init=self.init
+        )
         first = rough.search(smooth, run, restart, on_step)
         weights, level = first.mode.point.weights, first.mode.level
         if self.init is not None and not restart:
@@ -126,7 +131,7 @@ class Evidence(Optimizing):
         if isinstance(hyperprior, Fixed):
             precision = hyperprior.mode(precision, precision)
         search = Search(problem, weights, precision, level, on_step=on_step)
-        search.allow_rounding(self.tolerance)
+        search.allow_float32(self.tolerance)
         search.minimiser, search.steps = first.search.minimiser, first.search.steps
         if prior.is_sparse and self.init is None:
             search.descend(4)  # let idle weights reach zero before the live ones are counted
@@ -169,7 +174,7 @@ def run_to_end(
 
 def _pilot_rows(problem: Problem) -> int:
     """How many rows a first fit should take, or zero if that would save little."""
-    rows = max(_LEAST_PILOT_ROWS, 50 * problem.layout.size)
+    rows = max(_LEAST_PILOT_ROWS, _PILOT_ROWS_A_WEIGHT * problem.layout.size)
     is_worth = (
         isinstance(problem.model.network, MLP) and np.count_nonzero(problem.data.row_weights) > 3 * rows
     )
@@ -196,17 +201,20 @@ def warm_up(search: Search, run: Run) -> None:
     if isinstance(hyperprior, Fixed):
         search.precision = hyperprior.mode(search.precision, search.precision)
     if not isinstance(search.problem.model.network, MLP):
-        for _ in range(20):
-            if search.descend(5) < 1e-6 * search.problem.count or run.is_out_of_time():
+        for _ in range(_WARM_UP_ROUNDS):
+            if (
+                search.descend(_WARM_UP_STEPS) < _WARM_UP_TOLERANCE * search.problem.count
+                or run.is_out_of_time()
+            ):
                 break
         return
-    for _ in range(4):
+    for _ in range(_NETWORK_WARM_UP_STEPS):
         if not search.descend(1) or run.is_out_of_time():
             break
 
 
 def _resume(search: Search) -> None:
     """Bring the hyperparameters into line with given weights before any step is taken."""
-    for _ in range(30):
+    for _ in range(_RESUMING_UPDATES):
         if evidence_rule(search, search.mode()) < 1e-12:
             break

@@ -37,7 +37,7 @@ class LeftOut(NamedTuple):
 def leave_groups_out(
     problem: Problem, weights: Array, root: Array, precision: Array, score: Array
 ) -> LeftOut:
-    """One Newton step for each group. `precision` and `score` are the rows' curvature and pull."""
+    """One Newton step for each group. `precision` and `score` are the rows' curvature and gradient."""
     assert problem.data.groups is not None
     residual, size = problem.y - problem.rows.values(weights), len(root)
     precision, scatter, information = precision + 0 * residual, np.zeros((size, size)), np.zeros((size, size))

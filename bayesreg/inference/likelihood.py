@@ -77,8 +77,10 @@ class Likelihood:
         ratio = (other.scale / self.scale).item() ** 2
         return Expansion(expansion.curvature * ratio, expansion.descent * ratio, expansion.precision * ratio)
 
-    def bend(self, point: Point, direction: Array, expansion: Expansion) -> Array | None:
-        return None if self.is_linear else self.rows.bend(point.weights, direction, expansion.precision)
+    def geodesic_term(self, point: Point, direction: Array, expansion: Expansion) -> Array | None:
+        return (
+            None if self.is_linear else self.rows.geodesic_term(point.weights, direction, expansion.precision)
+        )
 
     def with_noise(self, scale: Array, df: Array | None) -> "Likelihood":
         return replace(self, scale=scale, df=df)

@@ -13,6 +13,12 @@ STEPS_A_ROUND = 2
 FALL, _SMALL_FALL, _PATIENCE = 10.0, 1.0, 8
 _CALM_ROUNDS = 3
 _WIDE = 400  # weights
+# A network's tolerance, in nats for each observation, grows with rows x weights, which is a step's cost.
+_TOLERANCE_BY_SIZE, _TOLERANCES, _LOOSE_TOLERANCE = 4e-9, (1e-5, 2e-4), 2e-3
+_ROUNDING, _NEGLIGIBLE = 1e-10, 1e-8  # of a round's gain, in nats for each observation
+# The evidence may fall by this much for each observation and each factor e of signal over noise; and at most.
+_FALL_BY_SIGNAL, _MOST_HARMLESS_FALL = 0.012, 0.05
+ROUGH_TOLERANCE, ROUGH_STEPS = 1e-3, 100  # for a fit that only starts another
 
 
 class Stepping(Protocol):
@@ -55,11 +61,11 @@ class Settling:
     def is_over(self, progress: float) -> bool:
         """`progress` is the last round's, in nats."""
         # Progress that is tiny and no longer shrinking is rounding error, or a kink in the cost.
-        is_rounding = self._previous <= progress < 1e-10 * self._search.count
+        is_rounding = self._previous <= progress < _ROUNDING * self._search.count
         self._calm = self._calm + 1 if progress <= self._threshold or is_rounding else 0
         self._previous = progress
         at_limit = self._search.steps >= self._last_step
-        if self._calm >= _CALM_ROUNDS or (at_limit and progress < 1e-8 * self._search.count):
+        if self._calm >= _CALM_ROUNDS or (at_limit and progress < _NEGLIGIBLE * self._search.count):
             self.converged, self.reason = True, f"settled after {self._search.steps} steps"
         elif at_limit:
             self.reason = f"still changing after max_steps={self._max_steps}; raise it"
@@ -75,8 +81,8 @@ def network_tolerance(count: float, size: int, counts_weights: bool, is_sketched
     on a wide network they creep on for hundreds of steps, fitting the noise.
     """
     if is_sketched or (counts_weights and size >= _WIDE):
-        return 2e-3
-    return float(np.clip(4e-9 * count * size, 1e-5, 2e-4))
+        return _LOOSE_TOLERANCE
+    return float(np.clip(_TOLERANCE_BY_SIZE * count * size, *_TOLERANCES))
 
 
 class Scored(NamedTuple):
@@ -90,9 +96,8 @@ class Ending(NamedTuple):
     reason: str
 
 
-Rule = Callable[
-    [Any, Any], float
-]  # changes a search's hyperparameters at a mode, and returns the nats gained
+# Changes a search's hyperparameters at a mode, and returns the nats gained.
+Rule = Callable[[Any, Any], float]
 
 
 def rounds(search: Searching, settling: Settling, steps: int, rule: Rule) -> Iterator[tuple[Scored, Scored]]:
@@ -132,4 +137,5 @@ def follow(
 
 def _harmless_fall(search: Searching, peak: Any) -> float:
     """On clean data predictions go on improving some way past the peak; on noisy data they do not."""
-    return search.count * float(np.clip(0.012 * (-np.log(search.noise_share(peak)) - 1), 0, 0.05))
+    log_signal = -np.log(search.noise_share(peak)) - 1
+    return search.count * float(np.clip(_FALL_BY_SIGNAL * log_signal, 0, _MOST_HARMLESS_FALL))

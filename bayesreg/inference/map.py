@@ -23,6 +23,8 @@ from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 _MOST_RISE, _NOISE_ROUNDS = 1.5, 2
+# Shares of the starting evidence fit's signal and squared error, below which they count as gone.
+_COLLAPSED, _VANISHED = 0.1, 0.01
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,13 @@ class MAP(Optimizing):
         with run.bar("MAP", " steps") as bar:
             start = Evidence(max_steps=self.max_steps, init=self.init)
             search = start.start_from_gaussian_fit(problem, run, 0, bar.update)
-            search.allow_rounding(self.tolerance)
+            search.allow_float32(self.tolerance)
             first_signal, first_error = _signal(search), search.mean_squared_error
             outcome = run_to_end(self, search, run, _gentle_rule, _has_overfitted, counts_weights=True)
         mode, signal = outcome.mode, _signal(search)
-        is_flat = signal < 0.1 * first_signal or signal * problem.count < 0.5 * np.mean(mode.level.scale**2)
+        is_flat = signal < _COLLAPSED * first_signal or signal * problem.count < 0.5 * np.mean(
+            mode.level.scale**2
+        )
         if is_flat and not isinstance(search.prior.hyperprior, Fixed):
             reason = "the weights collapsed to zero: there is no other mode, so the fit is flat; use Evidence"
             outcome = replace(outcome, converged=False, reason=reason)
@@ -123,6 +127,6 @@ def _interpolates(search: Search, mode: Mode, first_error: float) -> bool:
     if isinstance(search.problem.noise.hyperprior, Fixed):
         return False
     has_vanished = search.mean_squared_error < max(
-        0.01 * first_error, 1e-12 * search.problem.y_variance.min()
+        _VANISHED * first_error, 1e-12 * search.problem.y_variance.min()
     )
     return mode.approximation.effective > INTERPOLATING * search.problem.count and has_vanished

@@ -142,8 +142,8 @@ class NoiseEstimator:
         # One Newton step for each output, by differences; updates are repeated until they settle.
         here, gap = np.log(level.df[:, 0] - MIN_DF), 1e-2
         below, at, above = height(here - gap), height(here), height(here + gap)
-        slope, bend = (above - below) / (2 * gap), (2 * at - above - below) / gap**2
-        move = np.clip(slope / np.maximum(bend, 1e-3), -1, 1)
+        slope, curvature = (above - below) / (2 * gap), (2 * at - above - below) / gap**2
+        move = np.clip(slope / np.maximum(curvature, 1e-3), -1, 1)
         return replace(level, df=MIN_DF + np.exp(here + move)[:, None])
 
 
@@ -172,14 +172,14 @@ class _LogScaleLoss:
 
     def expand(self, point: Point) -> Expansion:
         z = self.residual * np.exp(-point.values)
-        pull = self.family.reweighting(z, self.df) * z * z
-        # A row far outside its level would ask Fisher scoring for a leap; this keeps its wish below one.
-        curvature = np.maximum(self.information, pull)
+        weighted_square = self.family.reweighting(z, self.df) * z * z
+        # A row far outside its level would ask Fisher scoring for a leap; this keeps its step below one.
+        curvature = np.maximum(self.information, weighted_square)
         precision = curvature * self.row_weights
-        wish = (pull - self.left) / curvature
-        return Expansion(*self.rows.normal_equations(point.weights, precision, wish), precision)
+        step = (weighted_square - self.left) / curvature
+        return Expansion(*self.rows.normal_equations(point.weights, precision, step), precision)
 
-    def bend(self, point: Point, direction: Array, expansion: Expansion) -> None:
+    def geodesic_term(self, point: Point, direction: Array, expansion: Expansion) -> None:
         return None
 
 

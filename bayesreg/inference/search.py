@@ -15,10 +15,14 @@ from bayesreg.inference.problem import Problem
 from bayesreg.inference.weight_prior import Approximation, WeightPrior
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP, Function
-from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt, Point
+from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt, Point, initial_damping
 
-_VERY_WIDE = 4000
-_WORTH_ROUNDING, _MOST_CONDITION = 8e6, 2e5
+_VERY_WIDE = 4000  # weights
+# Single precision pays from this many rows x weights squared, and is safe to this condition and tolerance.
+_WORTH_FLOAT32, _MOST_CONDITION, _LEAST_FLOAT32_TOLERANCE = 8e6, 2e5, 1e-6
+_WEAK = 5  # a first prior is this many times as wide as the starting weights, so that the data lead
+_UNKNOWN_UNITS = 20  # times wider still, for parameters that the scaling of the data does not reach
+_MOST_REVERSALS = 20  # of a group's count of live weights, which show a cycle that will not settle
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +39,7 @@ class Mode:
 
 def minimiser_for(layout: Layout) -> LevenbergMarquardt:
     is_mlp = isinstance(layout.network, MLP)
-    return LevenbergMarquardt(0 if layout.is_linear else 0.1 if is_mlp else 1e-3, per_weight=not is_mlp)
+    return LevenbergMarquardt(initial_damping(layout.is_linear, is_mlp), per_weight=not is_mlp)
 
 
 def check_finite_start(values: Array) -> None:
@@ -62,7 +66,7 @@ class Search:
         self.minimiser = minimiser_for(problem.layout)
         self.steps, self.history = 0, list[dict[str, Any]]()
         self._expansion: Expansion | None = None
-        self.may_round, self._condition = False, 0.0
+        self.use_float32, self._condition = False, 0.0
 
     @classmethod
     def fresh(cls, problem: Problem, weights: Array, rng: np.random.Generator, **options: Any) -> "Search":
@@ -73,15 +77,16 @@ class Search:
         size = np.sqrt(groups.sum(weights**2) / groups.sizes)
         std = np.maximum(size, 1)
         if isinstance(problem.model.network, MLP) and problem.layout.size > _VERY_WIDE:
-            std = np.maximum(size, 0.1) / 5  # so many weak priors would fit all the noise in the first steps
+            # So many weak priors would fit all the noise in the first steps.
+            std = np.maximum(size, 0.1) / _WEAK
         elif not isinstance(problem.model.network, MLP) and not problem.model.prior.is_flat:
             # Parameters in unknown units: be far weaker than the data on every one that they touch.
             information = search.expansion.curvature.diagonal()[: len(groups.index)] / problem.count
-            std = 20 * np.maximum(std, np.min(information[information > 0], initial=1.0) ** -0.5)
+            std = _UNKNOWN_UNITS * np.maximum(std, np.min(information[information > 0], initial=1.0) ** -0.5)
             if problem.is_linear and problem.layout.size > problem.count / 2 and information.any():
                 # A weak start would interpolate, and updates cannot leave a fit that has no residuals.
-                std = np.full(len(groups), information.sum() ** -0.5 / 5)
-        search.precision = problem.model.prior.precision_for(5 * std)
+                std = np.full(len(groups), information.sum() ** -0.5 / _WEAK)
+        search.precision = problem.model.prior.precision_for(_WEAK * std)
         return search
 
     @property
@@ -90,16 +95,18 @@ class Search:
             self._expansion = self.likelihood.expand(self.point, self._kind)
         return self._expansion
 
-    def allow_rounding(self, tolerance: float | None) -> None:
+    def allow_float32(self, tolerance: float | None) -> None:
         """Let a large network's curvature be in single precision, at twice the speed, while that is safe."""
         problem = self.problem
-        is_large = problem.y.size * problem.layout.size**2 >= _WORTH_ROUNDING
+        is_large = problem.y.size * problem.layout.size**2 >= _WORTH_FLOAT32
         is_plain = isinstance(problem.model.network, MLP) and problem.columns is None
-        self.may_round = is_large and is_plain and (tolerance is None or tolerance >= 1e-6)
+        self.use_float32 = (
+            is_large and is_plain and (tolerance is None or tolerance >= _LEAST_FLOAT32_TOLERANCE)
+        )
 
     @property
     def _kind(self) -> Any:
-        return np.float32 if self.may_round and self._condition < _MOST_CONDITION else float
+        return np.float32 if self.use_float32 and self._condition < _MOST_CONDITION else float
 
     def exactly(self, mode: Mode) -> Mode:
         """The same mode, with its Gaussian in double precision."""
@@ -208,7 +215,7 @@ class CycleBreaker:
             self._reversals = self._reversals + (direction * self._directions < 0)
             self._directions = np.where(direction != 0, direction, self._directions)
         self._last = counts
-        return bool(np.max(self._reversals) >= 20)
+        return bool(np.max(self._reversals) >= _MOST_REVERSALS)
 
 
 def observations_left(problem: Problem, mode: Mode) -> float:

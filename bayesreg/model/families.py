@@ -53,11 +53,11 @@ class Family(ABC):
     def log_scale_information(self, df: Any) -> Any: ...
 
     @abstractmethod
-    def blurred_log_pdf(self, z: Array, blur: Array, df: Any) -> Array:
-        """The log density of the noise plus independent Normal(0, blur), where blur is a variance."""
+    def convolved_log_pdf(self, z: Array, added_variance: Array, df: Any) -> Array:
+        """The log density of the noise plus independent Normal(0, added_variance)."""
 
     @abstractmethod
-    def blurred_cdf(self, z: Array, blur: Array, df: Any) -> Array: ...
+    def convolved_cdf(self, z: Array, added_variance: Array, df: Any) -> Array: ...
 
 
 class Normal(Family):
@@ -85,11 +85,11 @@ class Normal(Family):
     def log_scale_information(self, df: Any) -> Any:
         return 2.0
 
-    def blurred_log_pdf(self, z: Array, blur: Array, df: Any) -> Array:
-        return -0.5 * (z * z / (1 + blur) + np.log1p(blur) + LOG_2PI)
+    def convolved_log_pdf(self, z: Array, added_variance: Array, df: Any) -> Array:
+        return -0.5 * (z * z / (1 + added_variance) + np.log1p(added_variance) + LOG_2PI)
 
-    def blurred_cdf(self, z: Array, blur: Array, df: Any) -> Array:
-        return special.ndtr(z / np.sqrt(1 + blur))
+    def convolved_cdf(self, z: Array, added_variance: Array, df: Any) -> Array:
+        return special.ndtr(z / np.sqrt(1 + added_variance))
 
 
 class DoubleExponential(Family):
@@ -122,17 +122,17 @@ class DoubleExponential(Family):
     def log_scale_information(self, df: Any) -> Any:
         return 1.0
 
-    def _log_side(self, z: Array, blur: Array) -> Array:
-        """The part of the blurred density that comes from positive noise."""
-        std = np.sqrt(np.maximum(blur, 1e-30))
-        return blur / 2 - z + special.log_ndtr(z / std - std) - np.log(2)
+    def _log_side(self, z: Array, added_variance: Array) -> Array:
+        """The part of the convolved density that comes from positive noise."""
+        std = np.sqrt(np.maximum(added_variance, 1e-30))
+        return added_variance / 2 - z + special.log_ndtr(z / std - std) - np.log(2)
 
-    def blurred_log_pdf(self, z: Array, blur: Array, df: Any) -> Array:
-        return np.logaddexp(self._log_side(z, blur), self._log_side(-z, blur))
+    def convolved_log_pdf(self, z: Array, added_variance: Array, df: Any) -> Array:
+        return np.logaddexp(self._log_side(z, added_variance), self._log_side(-z, added_variance))
 
-    def blurred_cdf(self, z: Array, blur: Array, df: Any) -> Array:
-        step = special.ndtr(z / np.sqrt(np.maximum(blur, 1e-30)))
-        return step - np.exp(self._log_side(z, blur)) + np.exp(self._log_side(-z, blur))
+    def convolved_cdf(self, z: Array, added_variance: Array, df: Any) -> Array:
+        step = special.ndtr(z / np.sqrt(np.maximum(added_variance, 1e-30)))
+        return step - np.exp(self._log_side(z, added_variance)) + np.exp(self._log_side(-z, added_variance))
 
 
 class Student(Family):
@@ -175,16 +175,17 @@ class Student(Family):
         precision = np.exp(log_precision)
         return 1 / precision, special.log_softmax(half * (log_precision - precision), axis=-1)
 
-    def blurred_log_pdf(self, z: Array, blur: Array, df: Any) -> Array:
+    def convolved_log_pdf(self, z: Array, added_variance: Array, df: Any) -> Array:
         variance, log_weight = self._normal_mixture(df, z * z, 64)
-        variance = variance + blur[..., None]
+        variance = variance + added_variance[..., None]
         terms = log_weight - 0.5 * ((z * z)[..., None] / variance + np.log(variance) + LOG_2PI)
         return special.logsumexp(terms, axis=-1)
 
-    def blurred_cdf(self, z: Array, blur: Array, df: Any) -> Array:
+    def convolved_cdf(self, z: Array, added_variance: Array, df: Any) -> Array:
         variance, log_weight = self._normal_mixture(df, 0.0, 24)
         return np.sum(
-            np.exp(log_weight) * special.ndtr(z[..., None] / np.sqrt(variance + blur[..., None])), -1
+            np.exp(log_weight) * special.ndtr(z[..., None] / np.sqrt(variance + added_variance[..., None])),
+            -1,
         )
 
 

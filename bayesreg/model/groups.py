@@ -10,6 +10,9 @@ from bayesreg.model.layout import Layout
 from bayesreg.model.networks import Block
 
 GROUPINGS = ("all", "layer", "input")
+# Typical standard deviations, relative to one over the root of the fan-in, and Gamma shapes.
+_OF_PARAMETERS, _OF_LINES, _MAY_VANISH = (1e-4, 0.01), (0.01, 0.1), (0.1, 0.5)
+_MANY_INPUTS, _MOST_COUNTED_WEIGHTS = 8, 160  # the conviction about a hidden layer grows until these
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +74,14 @@ def _belief(block: Block, grouping: str, firmness: float) -> tuple[float, float]
     steep units are often needed, and do little harm, so there the conviction is less.
     """
     if block.role == "parameter":
-        return 1e-4, 0.01
+        return _OF_PARAMETERS
     if block.role == "bias":
         return 1.0, 2 + firmness * block.size
     unit_std = block.shape[-1] ** -0.5
     if block.role == "linear":
-        return 0.01 * unit_std, 0.1
-    if block.role == "output":
-        return 0.1 * unit_std, 0.5
-    if grouping == "all" or (grouping == "input" and block.reads_inputs):
-        return 0.1 * unit_std, 0.5
-    return unit_std, 2 + firmness * min(block.size * min(block.shape[-1] / 8, 1), 160)
+        return _OF_LINES[0] * unit_std, _OF_LINES[1]
+    if block.role == "output" or grouping == "all" or (grouping == "input" and block.reads_inputs):
+        return _MAY_VANISH[0] * unit_std, _MAY_VANISH[1]
+    return unit_std, 2 + firmness * min(
+        block.size * min(block.shape[-1] / _MANY_INPUTS, 1), _MOST_COUNTED_WEIGHTS
+    )

@@ -14,6 +14,10 @@ from bayesreg.model.activations import ACTIVATIONS
 from bayesreg.model.derivatives import mended_jacobian, row_jacobian, with_mended_derivatives
 from bayesreg.model.networks import MLP, Block, Function, Linear, Network, Standardizing
 
+_RESTART_JITTER = 0.3  # relative, so that a law's parameters keep their signs and sizes
+_START_BIAS, _START_OUTPUT = 0.6, 0.3  # units spread over the data, and a function well inside y's range
+_STEEPNESS, _MOST_STEEP_UNITS = 0.3, 15  # below Nguyen and Widrow's 0.7, so that no unit starts as a step
+
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
@@ -109,16 +113,20 @@ class Layout:
         """A start for optimisation. A user's function starts at its `init`, or near it on restarts."""
         if isinstance(self.network, Function):
             start = self.network.start()
-            return start * (1 + 0.3 * (restart > 0) * rng.normal(size=self.size))
+            return start * (1 + _RESTART_JITTER * (restart > 0) * rng.normal(size=self.size))
         if isinstance(self.network, Standardizing):
             X = self.network.inputs(X)
         input_size = np.maximum(np.sqrt(np.mean(X**2, axis=0)), 1)
         # With few inputs, many units must be steep and far apart to differ (Nguyen and Widrow's rule).
-        steepness = max(1.0, 0.3 * min(self.blocks[0].shape[0], 15) ** (1 / self.inputs))
+        steepness = max(
+            1.0, _STEEPNESS * min(self.blocks[0].shape[0], _MOST_STEEP_UNITS) ** (1 / self.inputs)
+        )
         parts = []
         for number, block in enumerate(self.blocks):
             fan_in = block.shape[-1]
-            std = {"hidden": fan_in**-0.5, "bias": 0.6, "output": 0.3 * fan_in**-0.5}.get(block.role, 0.0)
+            std = {"hidden": fan_in**-0.5, "bias": _START_BIAS, "output": _START_OUTPUT * fan_in**-0.5}.get(
+                block.role, 0.0
+            )
             gain = steepness if number < 2 else 1
             parts.append(
                 rng.normal(size=block.shape) * std * gain / (input_size if block.reads_inputs else 1)

@@ -37,12 +37,12 @@ class Stacked:
     def outputs(self) -> int:
         return len(self.shares(0.0, 0.0))
 
-    def shares(self, slope: float, bend: float) -> Array:
+    def shares(self, slope: float, curvature: float) -> Array:
         """What multiplies each output's square in the cost, for these strengths of the two penalties."""
         first, second = np.triu_indices(self.layout.inputs)
         parts = [np.full(self.copies, 1 / self.copies)]
         parts += [np.full(self.layout.inputs, slope)] * self.slopes
-        parts += [np.where(first == second, bend, 2 * bend)] * self.bends
+        parts += [np.where(first == second, curvature, 2 * curvature)] * self.bends
         return np.repeat(np.concatenate(parts), self.layout.outputs)
 
     def targets(self, y: Array) -> Array:

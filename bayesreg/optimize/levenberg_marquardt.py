@@ -37,8 +37,13 @@ class Loss(Protocol):
 
     def __call__(self, point: Point) -> float: ...
 
-    def bend(self, point: Point, direction: Array, expansion: Expansion) -> Array | None:
+    def geodesic_term(self, point: Point, direction: Array, expansion: Expansion) -> Array | None:
         """J' times the weighted second derivative of the values along `direction`; None if linear."""
+
+
+def initial_damping(is_linear: bool, is_network: bool) -> float:
+    """A line is solved in one step. A network starts at random, and a law from the user's guess."""
+    return 0.0 if is_linear else 0.1 if is_network else 1e-3
 
 
 class LevenbergMarquardt:
@@ -104,11 +109,11 @@ class LevenbergMarquardt:
         self, loss: Loss, penalty: Penalty, point: Point, expansion: Expansion, step: Step, size: Array
     ) -> Array | None:
         plain = point.weights + step.move
-        bend = loss.bend(point, step.move, expansion)
-        if bend is None:
+        second_order = loss.geodesic_term(point, step.move, expansion)
+        if second_order is None:
             return plain
         correction = np.zeros(len(plain))
-        correction[step.free] = -0.5 * step.factor.solve(bend[step.free])
+        correction[step.free] = -0.5 * step.factor.solve(second_order[step.free])
         if not size @ correction**2 <= 0.25 * size @ step.move**2:
             # The second-order term is too large to trust. A network can still take the plain step, but a
             # parametric function might leap to a plateau that it never leaves.

@@ -50,19 +50,19 @@ class Penalty:
         # penalty; one that would change sign is pinned at exactly zero and the rest are solved again.
         signs = np.where(weights != 0, np.sign(weights), np.sign(descent))
         free = (weights != 0) | (np.abs(descent) > lasso) | (lasso == 0)
-        pull = descent - lasso * signs
+        downhill = descent - lasso * signs
         while True:
             move = np.where(free, 0.0, -weights)
             factor = Cholesky.attempt(curvature[free][:, free], (self.ridge + damping)[free])
             if factor is None:
                 return None
-            move[free] = factor.solve((pull - curvature @ move)[free])
+            move[free] = factor.solve((downhill - curvature @ move)[free])
             crossed = free & (lasso > 0) & ((weights + move) * signs < 0)
             if not crossed.any():
                 break
             newly_freed = crossed & (weights == 0)
             free &= ~(newly_freed if newly_freed.any() else crossed)
-        gain = move @ pull - 0.5 * move @ (curvature @ move + self.ridge * move)
+        gain = move @ downhill - 0.5 * move @ (curvature @ move + self.ridge * move)
         return Step(move, float(gain), factor, free)
 
     def keep_signs(self, reference: Array, weights: Array) -> Array:

@@ -72,35 +72,42 @@ class NoisyComponents(Components):
 
     def _unit(self, y: Array, at: Any) -> tuple[Array, Array | None, Array]:
         scale = self.scale[..., at] if self.scale.shape[-1] > 1 else self.scale
-        blur = None if self.function_variance is None else self.function_variance[..., at] / scale**2
-        return (y - self.mean[..., at]) / scale, blur, scale
+        added_variance = (
+            None if self.function_variance is None else self.function_variance[..., at] / scale**2
+        )
+        return (y - self.mean[..., at]) / scale, added_variance, scale
 
     def log_density(self, y: Array, at: Any = slice(None)) -> Array:
-        z, blur, scale = self._unit(y, at)
-        if blur is None:
+        z, added_variance, scale = self._unit(y, at)
+        if added_variance is None:
             unit = self.family.log_pdf(z, self.df)
         elif self.level_df is None:
-            unit = self.family.blurred_log_pdf(z, blur, self.df)
+            unit = self.family.convolved_log_pdf(z, added_variance, self.df)
         elif self.family is NORMAL:
-            unit = STUDENT.log_pdf(z / np.sqrt(1 + blur), self.level_df) - np.log1p(blur) / 2
+            unit = (
+                STUDENT.log_pdf(z / np.sqrt(1 + added_variance), self.level_df) - np.log1p(added_variance) / 2
+            )
         else:
             terms = [
-                self.family.blurred_log_pdf(z / factor, blur, self.df) + np.log(weight / factor)
+                self.family.convolved_log_pdf(z / factor, added_variance, self.df) + np.log(weight / factor)
                 for factor, weight in unknown_level.quadrature(self.level_df)
             ]
             unit = np.logaddexp.reduce(terms)
         return unit - np.log(scale)
 
     def cdf(self, y: Array, at: Any = slice(None)) -> Array:
-        z, blur, _ = self._unit(y, at)
-        if blur is None:
+        z, added_variance, _ = self._unit(y, at)
+        if added_variance is None:
             return self.family.cdf(z, self.df)
         if self.level_df is None:
-            return self.family.blurred_cdf(z, blur, self.df)
+            return self.family.convolved_cdf(z, added_variance, self.df)
         if self.family is NORMAL:
-            return STUDENT.cdf(z / np.sqrt(1 + blur), self.level_df)
+            return STUDENT.cdf(z / np.sqrt(1 + added_variance), self.level_df)
         nodes = unknown_level.quadrature(self.level_df)
-        return np.sum([w * self.family.blurred_cdf(z / factor, blur, self.df) for factor, w in nodes], axis=0)
+        return np.sum(
+            [w * self.family.convolved_cdf(z / factor, added_variance, self.df) for factor, w in nodes],
+            axis=0,
+        )
 
     def simulate(self, rng: np.random.Generator) -> Array:
         return self.mean + self.scale * self.family.simulate(rng, self.mean.shape, self.df)

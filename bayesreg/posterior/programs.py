@@ -32,7 +32,7 @@ class ProgramDraws(SampledPosterior):
     """`latent` names the sites that were drawn, and `known` holds those that the fit set.
 
     With a `scaling`, the program is of the scaled data. An approximation has its `mode`, and may predict
-    through a `tangent`; see `running.State`.
+    through a `tangent`; see `running.SiteValues`.
     """
 
     program: Callable[..., Any]
@@ -48,7 +48,7 @@ class ProgramDraws(SampledPosterior):
         return bind(self.program, self.data, self.scaling.inputs(self.data.X).shape if self.scaling else None)
 
     @cached_property
-    def states(self) -> running.State:
+    def states(self) -> running.SiteValues:
         """One for each draw. A latent site with a value for each training row says nothing of a new row."""
         left_out = {site.name for site in self.bound.latent if site.is_by_row} | set(
             *(self.tangent or ())[:1]
@@ -57,7 +57,7 @@ class ProgramDraws(SampledPosterior):
             name: np.broadcast_to(value, (self.size, *value.shape)) for name, value in self.known.items()
         }
         known |= {name: self.pooled[name] for name in self.latent if name not in left_out}
-        return running.State(known, self.tangent)
+        return running.SiteValues(known, self.tangent)
 
     def taken(self, numbers: Array) -> Self:
         tangent = jax.tree.map(lambda values: values[numbers], self.tangent)
@@ -67,13 +67,13 @@ class ProgramDraws(SampledPosterior):
         return [_ProgramComponents(self, X)]
 
 
-def _like_y(outcome: running.Outcome, values: Any) -> jax.Array:
+def _like_y(outcome: running.Evaluation, values: Any) -> jax.Array:
     """As (outputs, rows)."""
     return jnp.broadcast_to(values, outcome.function.shape).reshape(len(outcome.function), -1).T.astype(float)
 
 
 def _answer(
-    bound: BoundProgram, what: str, state: running.State, key: jax.Array, X: jax.Array, y: jax.Array
+    bound: BoundProgram, what: str, state: running.SiteValues, key: jax.Array, X: jax.Array, y: jax.Array
 ) -> Any:
     if what == "log_density":
         return running.log_likelihood(bound, state, X, y, key)[None]
@@ -93,7 +93,7 @@ def _answer(
 
 
 def _at_one_draw(
-    bound: BoundProgram, what: str, state: running.State, key: jax.Array, X: jax.Array, y: jax.Array
+    bound: BoundProgram, what: str, state: running.SiteValues, key: jax.Array, X: jax.Array, y: jax.Array
 ) -> Any:
     outcome = running.run(bound, state, X, y, key)
     distribution, shape = outcome.distribution, outcome.function.shape

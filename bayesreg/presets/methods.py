@@ -106,10 +106,10 @@ class _ForeseeHagan(Method):
         alpha, beta = gamma / (2 * weight_sum), (problem.count - gamma) / (2 * data_sum)
         beta = beta if beta > 0 else 1.0
         objective = beta * data_sum + alpha * weight_sum
-        curvature, pull = rows.normal_equations(weights, counts, errors)
+        curvature, downhill = rows.normal_equations(weights, counts, errors)
         while True:
             state = {"gamma": gamma, "alpha": alpha, "beta": beta, "mu": mu}
-            state |= _in_users_units(problem, weights, errors, pull)
+            state |= _in_users_units(problem, weights, errors, downhill)
             record.append({"epoch": len(record), "E_D": data_sum, "E_W": weight_sum, "F": objective} | state)
             if reason := self._common_reason(record, run):
                 return weights, record, reason
@@ -117,14 +117,14 @@ class _ForeseeHagan(Method):
             while mu <= self.mu_max:
                 factor = Cholesky.attempt(beta * curvature, alpha + mu / (1 + self._is_brnn))
                 if factor is not None:
-                    trial = weights + factor.solve(beta * pull - alpha * weights)
+                    trial = weights + factor.solve(beta * downhill - alpha * weights)
                     found = sums(trial)
                     if (lower := beta * found[1] + alpha * found[2]) < objective:
                         weights, (errors, data_sum, weight_sum), objective = trial, found, lower
                         mu = max(mu * self.mu_dec, _LEAST_MU)
                         break
                 mu *= self.mu_inc
-            before, (curvature, pull) = curvature, rows.normal_equations(weights, counts, errors)
+            before, (curvature, downhill) = curvature, rows.normal_equations(weights, counts, errors)
             root = Cholesky.of(beta * (before if self._is_brnn else curvature), alpha).inverse_root()
             gamma = max(size - alpha * float(np.sum(root**2)), 1e-12)
             alpha, beta = (
@@ -159,19 +159,19 @@ class _ForeseeHagan(Method):
         return weights
 
 
-def _in_users_units(problem: Problem, weights: Array, errors: Array, pull: Array) -> dict[str, float]:
+def _in_users_units(problem: Problem, weights: Array, errors: Array, downhill: Array) -> dict[str, float]:
     """The mean squared error and the size of its gradient; and the latter for the scaled y too."""
     squared_unit, counts = problem.scaling.y_scale[:, None] ** 2, problem.data.row_weights
     is_single = len(squared_unit) == 1
     slope = (
-        pull * squared_unit[0]
+        downhill * squared_unit[0]
         if is_single
         else problem.rows.gradient(weights, squared_unit * counts * errors)
     )
     return {
         "performance": float(np.sum(squared_unit * errors**2 @ counts)) / problem.count,
         "gradient": 2 * float(np.linalg.norm(slope)) / problem.count,
-        "scaled_gradient": 2 * float(np.linalg.norm(pull)) / problem.count,
+        "scaled_gradient": 2 * float(np.linalg.norm(downhill)) / problem.count,
     }
 
 

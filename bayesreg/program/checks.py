@@ -93,7 +93,7 @@ def check_values(bound: BoundProgram, inputs: Inputs, free: dict[str, Array], li
         )
 
 
-def check_new_rows(bound: BoundProgram, state: running.State, X: Array, y: Array) -> None:
+def check_new_rows(bound: BoundProgram, state: running.SiteValues, X: Array, y: Array) -> None:
     if _has_indices(bound):
         check_indices(_index_error(bound, state, X, y))
         if (X == _NO_CODE).any():
@@ -111,7 +111,9 @@ def _has_indices(bound: BoundProgram) -> bool:
 
 
 @partial(jax.jit, static_argnums=0)
-def _index_error(bound: BoundProgram, state: running.State, X: jax.Array, y: jax.Array) -> checkify.Error:
+def _index_error(
+    bound: BoundProgram, state: running.SiteValues, X: jax.Array, y: jax.Array
+) -> checkify.Error:
     def function() -> jax.Array:
         return running.run(bound, state, X, y, jax.random.key(0)).function
 

@@ -14,14 +14,14 @@ from bayesreg.program.split import split_of
 _LATENT_DRAWS = 256
 
 
-class State(NamedTuple):
+class SiteValues(NamedTuple):
     """Values by site. With a `tangent`, the weights are unconstrained, as a mode and a move from it."""
 
     known: dict[str, Any]
     tangent: tuple[dict[str, Any], dict[str, Any]] | None = None
 
 
-class Outcome(NamedTuple):
+class Evaluation(NamedTuple):
     """The function, the distribution of a new y, and a run whose observed site has that distribution."""
 
     function: jax.Array
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
         return self.distribution.expand(shape[: len(shape) - self.distribution.event_dim]).sample(key)
 
 
-def run(bound: BoundProgram, state: State, X: jax.Array, y: jax.Array, key: jax.Array) -> Outcome:
+def run(bound: BoundProgram, state: SiteValues, X: jax.Array, y: jax.Array, key: jax.Array) -> Evaluation:
     """Sites that `state` lacks are drawn afresh. The distribution does not depend on y."""
 
     def trace_at(free: dict[str, Any], **known: Any) -> Trace:
@@ -49,7 +49,7 @@ def run(bound: BoundProgram, state: State, X: jax.Array, y: jax.Array, key: jax.
 
     if state.tangent is None:
         trace = trace_at({})
-        return Outcome(bound.function_in(trace), sites.predictive(trace[bound.observed]), trace)
+        return Evaluation(bound.function_in(trace), sites.predictive(trace[bound.observed]), trace)
     (mode, move), is_by_function = state.tangent, split_of(bound).through == "function"
 
     def linearised(free: dict[str, Any]) -> Any:
@@ -62,18 +62,18 @@ def run(bound: BoundProgram, state: State, X: jax.Array, y: jax.Array, key: jax.
     f, parameters = jax.tree.map(jnp.add, *jax.jvp(linearised, (mode,), (move,)))
     if is_by_function:
         trace = trace_at(mode, **{str(bound.function): f})
-        return Outcome(f, sites.predictive(trace[bound.observed]), trace)
+        return Evaluation(f, sites.predictive(trace[bound.observed]), trace)
     trace = trace_at(mode)
     site = trace[bound.observed]
     distribution, counts = sites.bare(site)
     distribution = parametrization_of(distribution).rebuilt(distribution, *parameters)  # type: ignore[union-attr]
     scale = jnp.broadcast_to(counts, f.shape)[(..., *[0] * distribution.event_dim)]
     trace[bound.observed] = site | {"fn": distribution, "scale": scale}
-    return Outcome(f, distribution, trace)
+    return Evaluation(f, distribution, trace)
 
 
 def log_likelihood(
-    bound: BoundProgram, state: State, X: jax.Array, y: jax.Array, key: jax.Array
+    bound: BoundProgram, state: SiteValues, X: jax.Array, y: jax.Array, key: jax.Array
 ) -> jax.Array:
     """Each row's, from every site that observes it."""
 

@@ -108,8 +108,12 @@ def metric_error(
             miss = mean - block.y[patch.rows]
             # The error's derivative by each log weight. The row's own source stays at distance zero.
             terms = np.column_stack([miss, -np.sum(miss * mean, axis=1)]) * 2 / sums[:, -1:]
-            pull = (terms @ patch.values.T) * weights[:, :-1]
-            spread = pull.sum(axis=1)[:, None] * here**2 - 2 * here * (pull @ points) + pull @ points**2
+            influence = (terms @ patch.values.T) * weights[:, :-1]
+            spread = (
+                influence.sum(axis=1)[:, None] * here**2
+                - 2 * here * (influence @ points)
+                + influence @ points**2
+            )
             gradient = (spread @ metric**2)[:, None] * growth[patch.rows] / d**3 - metric * spread / d**2
             result[patch.rows] = np.column_stack([np.sum(miss**2, axis=1), gradient])
         return result / block.y.shape[1]

@@ -65,7 +65,7 @@ class _NetworkStep(NamedTuple):
 @dataclass(frozen=True)
 class _ProgramStep:
     bound: BoundProgram = field(metadata={"static": True})
-    state: running.State
+    state: running.SiteValues
     any_y: jax.Array
     scaling: Scaling | None
 

@@ -18,7 +18,7 @@ from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP, Linear
 from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
-from bayesreg.timeseries.multistep import State, descend, linear_start, one_step_outcome
+from bayesreg.timeseries.multistep import DescentState, descend, linear_start, one_step_outcome
 from bayesreg.timeseries.probes import Calibration, Probes, Response
 from bayesreg.timeseries.rollout import Task
 from bayesreg.timeseries.simulator import Simulator
@@ -41,7 +41,7 @@ class _Recipe(NamedTuple):
 class _Candidate(NamedTuple):
     problem: Problem
     horizon: int
-    state: State
+    state: DescentState
     response: Response
 
 
@@ -136,8 +136,8 @@ def _recipes(lagged: Lagged, horizon: int | None) -> list[_Recipe]:
 
 
 def _stage(
-    problem: Problem, lagged: Lagged, horizon: int, state: State, run: Run, is_final: bool = False
-) -> State:
+    problem: Problem, lagged: Lagged, horizon: int, state: DescentState, run: Run, is_final: bool = False
+) -> DescentState:
     steps = 40 if horizon == 1 or len(problem.X) <= _MANY_ROWS else 16
     if horizon > 1:
         problem = WindowedProblem.of(problem, lagged, horizon)
@@ -192,9 +192,9 @@ def _best_shares(probes: Sequence[Probes], trials: Sequence[Sequence[_Candidate]
     def cost(logits: Array) -> tuple[float, Array]:
         log_shares = special.log_softmax(logits)
         shares = np.exp(log_shares)
-        pull = matrices @ shares
-        squared = pull @ shares
-        slope = 2 * shares * (weights / squared @ pull) - _PSEUDO_SHARE / count
+        covariances = matrices @ shares
+        squared = covariances @ shares
+        slope = 2 * shares * (weights / squared @ covariances) - _PSEUDO_SHARE / count
         return weights @ np.log(squared) - _PSEUDO_SHARE * log_shares.mean(), slope - shares * slope.sum()
 
     return special.softmax(optimize.minimize(cost, np.zeros(count), jac=True, method="L-BFGS-B").x)

@@ -25,7 +25,7 @@ _FIRST_HORIZON, _GROWTH = 64, 4
 
 
 @dataclass(frozen=True, eq=False)
-class State:
+class DescentState:
     """Where a descent stands, for the next stage to go on from."""
 
     weights: Array
@@ -34,11 +34,11 @@ class State:
     steps: int = 0
 
     @classmethod
-    def of(cls, search: Search) -> "State":
+    def of(cls, search: Search) -> "DescentState":
         return cls(search.point.weights, search.precision, search.minimiser.damping, search.steps)
 
 
-def linear_start(problem: Problem, run: Run, rng: np.random.Generator) -> State:
+def linear_start(problem: Problem, run: Run, rng: np.random.Generator) -> DescentState:
     """A network that is the linear one-step fit, with its hidden units all but silent."""
     plain = replace(problem.model, network=Linear(bool(problem.layout.intercepts)), prior=Gaussian())
     line = Evidence(tolerance=1e-8).search(replace(problem, model=plain), run, 0).mode.point.weights
@@ -47,7 +47,7 @@ def linear_start(problem: Problem, run: Run, rng: np.random.Generator) -> State:
     for block, at in zip(layout.blocks, layout.slices, strict=True):
         weights[at] *= 1e-3 if block.role == "output" else 1
     weights[-len(line) :] = line
-    return State(weights, np.ones(len(problem.group_names)))
+    return DescentState(weights, np.ones(len(problem.group_names)))
 
 
 def tempered(problem: Problem, weights: Array) -> Problem:
@@ -64,7 +64,7 @@ def tempered(problem: Problem, weights: Array) -> Problem:
     return problem.with_row_weights(row_weights / np.clip(np.mean(times), 1, max(row_weights.sum() / 10, 1)))
 
 
-def _search_from(problem: Problem, state: State, rng: np.random.Generator) -> Search:
+def _search_from(problem: Problem, state: DescentState, rng: np.random.Generator) -> Search:
     residual = problem.y - problem.rows.values(state.weights)
     variance = np.average(residual**2, axis=1, weights=problem.data.row_weights) + 1e-30
     search = Search(problem, state.weights, state.precision, problem.noise.start(variance, rng))
@@ -72,18 +72,18 @@ def _search_from(problem: Problem, state: State, rng: np.random.Generator) -> Se
     return search
 
 
-def descend(problem: Problem, state: State, steps: int, run: Run, passes: int = 2) -> State:
+def descend(problem: Problem, state: DescentState, steps: int, run: Run, passes: int = 2) -> DescentState:
     """Evidence steps. Each pass judges anew how much the rows count."""
     for _ in range(passes):
         search = _search_from(tempered(problem, state.weights), state, run.rng(0))
         search.descend(3)
         for _ in rounds(search, Settling(search, run, _TOLERANCE, steps // passes), 2, evidence_rule):
             pass
-        state = State.of(search)
+        state = DescentState.of(search)
     return state
 
 
-def one_step_outcome(problem: Problem, state: State, run: Run) -> Outcome:
+def one_step_outcome(problem: Problem, state: DescentState, run: Run) -> Outcome:
     """These weights with the noise and the curvature of their one-step errors, from which paths are drawn."""
     search = _search_from(problem, state, run.rng(0))
     is_plain = search.level.df is None and search.level.weights is None
@@ -103,7 +103,7 @@ def fit_multistep(problem: Problem, lagged: Lagged, horizon: int, method: Optimi
 
     def for_one_step(member: Fit) -> Fit:
         assert member.weight_vector is not None and member.weight_precision is not None
-        state = State(member.weight_vector, np.array(list(member.weight_precision.values())))
+        state = DescentState(member.weight_vector, np.array(list(member.weight_precision.values())))
         changes: dict[str, Any] = {
             name: getattr(member, name) for name in ("history", "strength", "converged")
         }
@@ -119,7 +119,7 @@ def fit_multistep(problem: Problem, lagged: Lagged, horizon: int, method: Optimi
 def _best_start(problem: Problem, lagged: Lagged, last: WindowedProblem, run: Run) -> Array:
     """The one-step fit may be unstable, so a network with a bypass also starts from the linear fit."""
     smooth = problem.with_prior(problem.model.prior.smooth())
-    states = [State.of(Evidence(max_steps=60, tolerance=_TOLERANCE).search(smooth, run, 0).search)]
+    states = [DescentState.of(Evidence(max_steps=60, tolerance=_TOLERANCE).search(smooth, run, 0).search)]
     if getattr(problem.model.network, "bypass", False):
         states.append(linear_start(smooth, run, run.rng(1)))
     horizon = _FIRST_HORIZON

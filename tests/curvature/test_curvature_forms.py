@@ -46,7 +46,7 @@ def test_host_kernels_equal_the_compiled_ones(network, outputs, rng, float64, mo
         lambda rows: rows.values(weights),
         lambda rows: rows.values(stack),
         lambda rows: np.vstack(rows.normal_equations(weights, precision, residual)),
-        lambda rows: rows.bend(weights, stack[0], precision),
+        lambda rows: rows.geodesic_term(weights, stack[0], precision),
         lambda rows: rows.gradient(weights, residual),
         lambda rows: rows.variances(weights, root),
         lambda rows: rows.variances(weights, np.asfortranarray(root)),

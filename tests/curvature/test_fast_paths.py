@@ -51,7 +51,7 @@ def test_blockwise_curvature_equals_automatic_differentiation(network, rng, floa
     np.testing.assert_allclose(vector, np.einsum("onp,on->p", J, precision * residual), atol=1e-9)
     np.testing.assert_allclose(rows.variances(w, root), np.sum((J @ root.T) ** 2, axis=-1), rtol=1e-9)
     np.testing.assert_allclose(
-        rows.bend(w, direction, precision), np.einsum("onp,on->p", J, precision * second), atol=1e-8
+        rows.geodesic_term(w, direction, precision), np.einsum("onp,on->p", J, precision * second), atol=1e-8
     )
 
 
@@ -181,14 +181,14 @@ def test_noise_families_against_scipy(family, df, truth, rng):
     )
     spread = integrate.simpson((1 + grid * slope) ** 2 * truth.pdf(grid), x=grid)
     assert family.log_scale_information(df) == pytest.approx(spread, rel=0.03)
-    for blur in (1e-4, 0.5, 30.0):
-        shifted, kernel = z[:, None] - np.sqrt(blur) * grid, stats.norm.pdf(grid)
+    for added_variance in (1e-4, 0.5, 30.0):
+        shifted, kernel = z[:, None] - np.sqrt(added_variance) * grid, stats.norm.pdf(grid)
         density = integrate.simpson(truth.pdf(shifted) * kernel, x=grid)
         np.testing.assert_allclose(
-            family.blurred_log_pdf(z, np.full(4, blur), df), np.log(density), atol=1e-4
+            family.convolved_log_pdf(z, np.full(4, added_variance), df), np.log(density), atol=1e-4
         )
         below = integrate.simpson(truth.cdf(shifted) * kernel, x=grid)
-        np.testing.assert_allclose(family.blurred_cdf(z, np.full(4, blur), df), below, atol=2e-4)
+        np.testing.assert_allclose(family.convolved_cdf(z, np.full(4, added_variance), df), below, atol=2e-4)
 
 
 def test_the_model_runs_in_numpyros_own_tools():

@@ -37,11 +37,11 @@ def centred(problem: Problem, mode: Mode, counts: Array, suspects: Array | None 
     precision = usual / (scale**2 + np.average(scale, 1, counts, keepdims=True) ** 2)
     shift = np.array(list(map(_mean_of_noise, residual, f, scale, precision)))
     shift += scale * (np.average(residual - shift, 1, counts) / np.average(scale, 1, counts))[:, None]
-    curvature, pull = problem.rows.normal_equations(weights, precision, kept[:, None] * shift)
+    curvature, downhill = problem.rows.normal_equations(weights, precision, kept[:, None] * shift)
     last = np.concatenate([np.full(b.size, b.role not in ("hidden", "bias")) for b in layout.blocks])
     ridge = WeightPrior(problem.program.prior, layout).penalty(mode.precision).ridge
     moved = weights.copy()
-    moved[last] += Cholesky.of(curvature[np.ix_(last, last)], ridge[last]).solve(pull[last])
+    moved[last] += Cholesky.of(curvature[np.ix_(last, last)], ridge[last]).solve(downhill[last])
     values = problem.rows.values(moved)
     rest = kept * mean - np.average(values - f, 1, counts)
     moved[-layout.intercepts :] += rest

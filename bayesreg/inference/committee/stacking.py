@@ -107,8 +107,8 @@ def _best_shares(log_density: Array, errors: Array, row_weights: Array, worth: f
     def cost(logits: Array) -> tuple[float, Array]:
         log_shares = special.log_softmax(logits)
         shares = np.exp(log_shares)
-        mixture, pull = shares @ density + 1e-300, products @ shares
-        squared = pull @ shares
+        mixture, covariances = shares @ density + 1e-300, products @ shares
+        squared = covariances @ shares
         value = (
             row_weights @ np.log(mixture)
             - _WEIGHT_OF_MEAN * rows / 2 * np.log(squared).sum()
@@ -118,7 +118,7 @@ def _best_shares(log_density: Array, errors: Array, row_weights: Array, worth: f
             shares
             * (
                 density @ (row_weights / mixture)
-                - _WEIGHT_OF_MEAN * rows * (pull / squared[:, None]).sum(axis=0)
+                - _WEIGHT_OF_MEAN * rows * (covariances / squared[:, None]).sum(axis=0)
             )
             + prior
         )

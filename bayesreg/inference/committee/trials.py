@@ -42,7 +42,7 @@ def run_trial(
     """
     partial = replace(problem, data=problem.data.take(np.delete(np.arange(len(problem.X)), held_out)))
     search = Search.fresh(partial, problem.layout.random_weights(rng, problem.X), rng)
-    search.allow_rounding(_TOLERANCE)
+    search.allow_float32(_TOLERANCE)
     warm_up(search, run)
     for _ in range(2 if problem.is_linear and run.is_out_of_time() else 0):
         # The one member of a spent budget must still learn the noise, which starts as all of y's variance.
@@ -77,7 +77,7 @@ def complete(problem: Problem, snapshot: Snapshot, far: FarRows, counts: Array, 
     search = Search(problem, mode.point.weights, mode.precision, problem.noise.adopt(mode.level))
     search.steps, search.history = mode.step, list(snapshot.history)
     search.minimiser.damping = snapshot.damping
-    search.allow_rounding(_TOLERANCE)
+    search.allow_float32(_TOLERANCE)
     search.descend(2 + mode.step // 16)
     is_linear = problem.is_linear
     settling = Settling(search, run, 1e-8, 100 if is_linear else 1)

@@ -10,7 +10,15 @@ from bayesreg.inference.general import starts
 from bayesreg.inference.general.marginal import Marginal
 from bayesreg.inference.general.results import fit_of, node_at
 from bayesreg.inference.general.search import Mode, Search
-from bayesreg.inference.loop import STEPS_A_ROUND, Ending, Settling, follow, network_tolerance
+from bayesreg.inference.loop import (
+    ROUGH_STEPS,
+    ROUGH_TOLERANCE,
+    STEPS_A_ROUND,
+    Ending,
+    Settling,
+    follow,
+    network_tolerance,
+)
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.results import UNDETERMINED
 from bayesreg.program.split import MOST_TO_PROBE, split_of, unflattened
@@ -142,7 +150,10 @@ def maximum_a_posteriori(method: Any, problem: ProgramProblem, run: Run) -> Fit:
         search = starts.begin(problem, method.init, run, on_step=bar.update)
         split = search.split
         first = _rough_evidence(
-            search, run, 1e-3 if split.is_network else _HANDOVER, min(method.max_steps, 100)
+            search,
+            run,
+            ROUGH_TOLERANCE if split.is_network else _HANDOVER,
+            min(method.max_steps, ROUGH_STEPS),
         ).mode
         if split.in_function and split.has_smooth_marginal:
             (marginal := Marginal(search, first, run)).maximise()

@@ -85,11 +85,11 @@ def _information(split: Split, at: At, w: jax.Array, for_step: Any) -> jax.Array
         return bound.row_log_likelihood(_trace(split, at, w, **{str(bound.function): f})).sum()
 
     f = bound.function_in(trace)
-    score, bend = jax.jvp(jax.grad(log_likelihood), (f,), (jnp.ones_like(f),))
+    score, second = jax.jvp(jax.grad(log_likelihood), (f,), (jnp.ones_like(f),))
     # A density with a kink has no second derivative to speak of, but its squared score has the same mean.
     counts = 1.0 if at.inputs.row_weights is None else at.inputs.row_weights[:, None]
-    score, bend = score.reshape(len(f), -1), jnp.maximum(-bend, 0).reshape(len(f), -1)
-    return jnp.where(bend.any(), bend, score**2 / jnp.maximum(counts, 1e-300))
+    score, information = score.reshape(len(f), -1), jnp.maximum(-second, 0).reshape(len(f), -1)
+    return jnp.where(information.any(), information, score**2 / jnp.maximum(counts, 1e-300))
 
 
 def _hessian(function: Callable[[jax.Array], jax.Array], w: jax.Array, width: int) -> jax.Array:
@@ -173,7 +173,7 @@ def _prior_curvature(split: Split, at: At, w: jax.Array, for_step: Any) -> jax.A
 
 
 def _bound_curvature(split: Split, at: At, w: jax.Array) -> jax.Array:
-    """The misfit's slope times the bend of each constrained weight's transform, where that is positive.
+    """The misfit's slope times the curvature of each constrained weight's transform, where that is positive.
 
     Fisher's information leaves it out, yet it is all that holds a weight which the data push against a bound.
     """
@@ -199,7 +199,7 @@ def expansion(split: Split, at: At, w: jax.Array, for_step: jax.Array) -> tuple[
 
 
 @partial(jax.jit, static_argnums=0)
-def bend(split: Split, at: At, w: jax.Array, direction: jax.Array) -> jax.Array:
+def geodesic_term(split: Split, at: At, w: jax.Array, direction: jax.Array) -> jax.Array:
     def values(v: jax.Array) -> jax.Array:
         return _pulled(split, _trace(split, at, v))
 

@@ -14,7 +14,7 @@ from bayesreg.inference.general import kernels
 from bayesreg.inference.noise_levels import FEW_LEFT
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.model.families import LOG_2PI
-from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt, Point
+from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt, Point, initial_damping
 from bayesreg.optimize.newton import descend_by_newton
 from bayesreg.optimize.penalty import Penalty
 from bayesreg.program.split import Split, split_of
@@ -86,7 +86,7 @@ class Search:
         arrays = np.array(
             [split.is_network and site.size > 1 for site in split.weights for _ in range(site.size)]
         )
-        damping = 0.1 if split.is_network else 0.0 if split.is_linear else 1e-3
+        damping = initial_damping(split.is_linear and not split.is_network, split.is_network)
         self._minimiser = LevenbergMarquardt(damping, per_weight=not split.is_network, alike=arrays)
 
     def move_to(self, weights: Array, hyperparameters: Array, power: float | None = None) -> None:
@@ -106,10 +106,10 @@ class Search:
             return np.inf
         return float(point.values[0] + self.power * point.values[1])
 
-    def bend(self, point: Point, direction: Array, expansion: Expansion) -> Array | None:
+    def geodesic_term(self, point: Point, direction: Array, expansion: Expansion) -> Array | None:
         if self.split.is_linear or self.split.through is None:
             return None
-        return self._ask(kernels.bend, point.weights, direction) * expansion.precision
+        return self._ask(kernels.geodesic_term, point.weights, direction) * expansion.precision
 
     def _expansion(self, for_step: bool) -> tuple[Array, Array, Array]:
         for_step = for_step and self.split.has_heavy_tails

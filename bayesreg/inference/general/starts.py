@@ -26,6 +26,8 @@ from bayesreg.runtime.run import Run
 _NETWORK_JITTER, _FIRST_JITTER, _RESTART_JITTER = 0.8, 0.1, 1.0
 _WEAK_PRIOR = 2e-3  # its power while a network finds the rough shape
 _NOISE_STEPS, _MOST_WIDENINGS, _ATTEMPTS = 60, 40, 20  # the first two span any choice of units
+# A start needs only the rough shape: its rounds, their steps, and the least gain for each observation.
+_ROUGH_ROUNDS, _ROUGH_STEPS, _ROUGH_GAIN = 20, 5, 0.01
 
 
 def _finite_or(fallback: Any, *attempts: Callable[[], Any]) -> Any:
@@ -170,9 +172,9 @@ def _fit_priors_to_weights(search: Search, among: Array) -> None:
 def _fit_roughly(search: Search, noise: Array, run: Run, only: Array | None = None) -> None:
     """Steps with the priors' widths held. The noise follows unless the weights could fit it all."""
     moving = search.split.weight_count if only is None else only.sum()
-    for _ in range(20 if moving else 0):
-        gain = search.descend(5, only, enough=1e-3)
+    for _ in range(_ROUGH_ROUNDS if moving else 0):
+        gain = search.descend(_ROUGH_STEPS, only, enough=1e-3)
         if moving < search.count / 2:
             gain += _fit_noise(search, noise)
-        if gain < 0.01 * search.count or run.is_out_of_time():
+        if gain < _ROUGH_GAIN * search.count or run.is_out_of_time():
             break

@@ -11,7 +11,7 @@ from numpyro.infer.hmc_util import dual_averaging
 from bayesreg.data.tables import Array
 from bayesreg.inference.sampling import tempering
 from bayesreg.inference.sampling.targets import Target
-from bayesreg.inference.sampling.transition import Kernel, Outcome, Rung, Scales, select, transition
+from bayesreg.inference.sampling.transition import Kernel, Rung, Scales, TransitionInfo, select, transition
 from bayesreg.program.bound import Inputs
 
 CHAIN_AXIS = "chains"
@@ -45,7 +45,7 @@ def averaging_from(log_step: Array) -> tuple[Array, ...]:
 
 
 @dataclass(frozen=True)
-class Block:
+class TransitionBlock:
     """At most `capacity` transitions.
 
     With `lockstep` it runs under a map over `CHAIN_AXIS`, and all chains take the same number of steps, so
@@ -83,7 +83,7 @@ class Block:
         jitter = jax.random.uniform(shared_key if self.lockstep else keys[-2], (3,))
         step_size = jnp.exp(self._pooled(jnp.where(settings.adapt, chain.averaging[0], chain.averaging[1])))
 
-        def move(replica: tuple[Any, ...]) -> Outcome:
+        def move(replica: tuple[Any, ...]) -> TransitionInfo:
             *state, key = replica
             return transition(
                 self.target, self.kernel, inputs, settings.scales, *state, jitter, key, iteration

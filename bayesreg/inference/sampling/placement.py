@@ -11,7 +11,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from bayesreg.inference.sampling.block import CHAIN_AXIS, Block, Chain, Settings
+from bayesreg.inference.sampling.block import CHAIN_AXIS, Chain, Settings, TransitionBlock
 from bayesreg.program.bound import Inputs
 from bayesreg.runtime.run import Run
 from bayesreg.runtime.threads import cores
@@ -28,7 +28,7 @@ def stack(trees: list[_Value]) -> _Value:
 
 
 @partial(jax.jit, static_argnums=0)
-def _alone(block: Block, inputs: Inputs, settings: Settings, chain: Chain) -> tuple[Chain, Any]:
+def _alone(block: TransitionBlock, inputs: Inputs, settings: Settings, chain: Chain) -> tuple[Chain, Any]:
     return block(inputs, settings, chain)
 
 
@@ -45,7 +45,9 @@ class Threads:
     def agreed(self, value: _Value) -> _Value:
         return value
 
-    def advance(self, block: Block, inputs: Inputs, settings: Settings, chains: Chain) -> tuple[Chain, Any]:
+    def advance(
+        self, block: TransitionBlock, inputs: Inputs, settings: Settings, chains: Chain
+    ) -> tuple[Chain, Any]:
         """Returns the chains, and their records as (chain, transition, ...)."""
 
         def advance(number: int) -> tuple[Chain, Any]:
@@ -93,7 +95,9 @@ class Vectorised:
         """The leader's value. Clocks and rounding differ between hosts, and all must decide alike."""
         return multihost_utils.broadcast_one_to_all(value) if self.mesh.is_multi_process else value
 
-    def advance(self, block: Block, inputs: Inputs, settings: Settings, chains: Chain) -> tuple[Chain, Any]:
+    def advance(
+        self, block: TransitionBlock, inputs: Inputs, settings: Settings, chains: Chain
+    ) -> tuple[Chain, Any]:
         """Returns the chains, and their records as (chain, transition, ...)."""
         settings, chains = self.agreed((settings, chains))
         program = _together(block, self.mesh)
@@ -102,7 +106,7 @@ class Vectorised:
 
 
 @lru_cache(maxsize=64)
-def _together(block: Block, mesh: Mesh) -> Callable[..., Any]:
+def _together(block: TransitionBlock, mesh: Mesh) -> Callable[..., Any]:
     def advance(inputs: Inputs, settings: Settings, chains: Chain) -> tuple[Chain, Any]:
         by_rows = NamedSharding(mesh, PartitionSpec("rows"))
         inputs = Inputs(*jax.lax.with_sharding_constraint(inputs[:3], by_rows), inputs.known)  # type: ignore[call-arg]

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayesreg.inference.sampling.block import Block, Chain, Settings, averaging_from
+from bayesreg.inference.sampling.block import Chain, Settings, TransitionBlock, averaging_from
 from bayesreg.inference.sampling.checkpoint import Checkpoint
 from bayesreg.inference.sampling.placement import Threads, Vectorised, pick, stack
 from bayesreg.inference.sampling.starts import Setup
@@ -210,5 +210,5 @@ class Sampler:
             np.int64(progress.iteration),
             np.int64(count),
         )
-        block = Block(self._setup.target, kernel, place.capacity, place.lockstep)
+        block = TransitionBlock(self._setup.target, kernel, place.capacity, place.lockstep)
         return place.advance(block, self._inputs, settings, state.chains)

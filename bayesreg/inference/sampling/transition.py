@@ -61,7 +61,7 @@ class Rung(NamedTuple):
     power: Any
 
 
-class Outcome(NamedTuple):
+class TransitionInfo(NamedTuple):
     """`z` and `gradient` are in round coordinates; `rounding` is the error of the guiding density."""
 
     position: jax.Array
@@ -84,7 +84,7 @@ def transition(
     jitter: jax.Array,
     key: jax.Array,
     iteration: jax.Array,
-) -> Outcome:
+) -> TransitionInfo:
     """`jitter` is three uniform numbers, for the step and the length."""
     condition_key, move_key, settle_key = jax.random.split(key, 3)
     given = target.condition(inputs, rung.power, memory, condition_key)
@@ -146,7 +146,7 @@ def transition(
         "step_size": step_size,
     }
     rounding = energies[len(offers) - 1] - after.potential_energy
-    return Outcome(position, draw, stats, after.z, after.z_grad, rounding)
+    return TransitionInfo(position, draw, stats, after.z, after.z_grad, rounding)
 
 
 def select(condition: jax.Array, if_true: Any, if_false: Any) -> Any:

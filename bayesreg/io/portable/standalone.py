@@ -175,11 +175,11 @@ def _network(network: dict[str, Any], x: Any) -> tuple[Any, Any]:
         by = {name: pick[..., None] * values[0][:, None] for name, values in read.items()} | {
             "intercept": pick
         }
-        pull = pick @ weights["output"][0] if slopes else pick
+        sensitivity = pick @ weights["output"][0] if slopes else pick
         for depth in range(len(slopes), 0, -1):
-            by[f"bias{depth}"] = pull = pull * slopes[depth - 1]
-            by[f"layer{depth}"] = pull[..., None] * layers[depth - 1][0][:, None]
-            pull = pull @ weights[f"layer{depth}"][0]
+            by[f"bias{depth}"] = sensitivity = sensitivity * slopes[depth - 1]
+            by[f"layer{depth}"] = sensitivity[..., None] * layers[depth - 1][0][:, None]
+            sensitivity = sensitivity @ weights[f"layer{depth}"][0]
         jacobian = np.hstack([by[name].reshape(len(x), -1) for name in weights])
         if isinstance(root := network["root"], dict):
             spread = jacobian * root["scale"] + jacobian @ root["right"].T @ root["left"].T
