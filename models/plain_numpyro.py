@@ -25,7 +25,7 @@ def model(X, y=None):
     )
     biases = layer("bias1", (UNITS,), 2 + UNITS, 1.0)
     output = layer("output", (UNITS,), 0.5, 0.1 * UNITS**-0.5)
-    intercept = numpyro.sample("intercept", dist.Normal(0, 2.5))
+    intercept = numpyro.sample("intercept", dist.Normal(0, 1000))
     # The density 1/beta between wide bounds is flat in its logarithm.
     log_noise_precision = numpyro.sample("log_noise_precision", dist.Uniform(-jnp.log(1e20), jnp.log(1e20)))
     f = numpyro.deterministic("f", output @ jnp.tanh(weights @ X.T + biases[:, None]) + intercept)

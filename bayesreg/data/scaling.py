@@ -27,8 +27,8 @@ class Scaling:
     """Standardisation, optionally followed by a warp of the inputs or a projection on their principal axes.
 
     A constant column has an `x_gain` of zero, so that it has no effect whatever it holds later.
-    `columns` are those that a pruned network still reads. `output_size`, about how large the network's
-    output is, narrows a model's default priors; None leaves them wide enough for any data.
+    `columns` are those that a pruned network still reads. `is_requested` tells a standardisation from none
+    where the data needed none, as a design coded -1 and 1 does.
     """
 
     x_mean: Array
@@ -40,7 +40,7 @@ class Scaling:
     axes_gain: Array | float = 1.0
     axes_span_rows: bool = field(default=False, metadata={"static": True})
     columns: Array | None = None
-    output_size: float | None = field(default=None, metadata={"static": True})
+    is_requested: bool = field(default=False, metadata={"static": True})
 
     @classmethod
     def identity(cls, data: Dataset) -> "Scaling":
@@ -125,7 +125,7 @@ class Scaling:
 
     @property
     def is_standardizing(self) -> bool:
-        return bool(self.output_size or self.x_mean.any() or (self.x_gain != 1).any())
+        return bool(self.is_requested or self.x_mean.any() or (self.x_gain != 1).any())
 
     def describe(self) -> str:
         """A clause for what is done to the inputs beyond standardising them."""

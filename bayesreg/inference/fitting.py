@@ -180,8 +180,7 @@ def _scaled_problem(model: Model, method: Method, data: Dataset, standardize: bo
         scaling = method.scaling(data, model)
         if model.noise.support(data.X.shape[1], data.shaped_like_y(data.y).shape) != (-np.inf, np.inf):
             scaling = replace(Scaling.identity(data), x_mean=scaling.x_mean, x_gain=scaling.x_gain)
-        y_mean = np.average(data.y, axis=0, weights=data.row_weights)
-        scaling = replace(scaling, output_size=model.noise.output_size(y_mean))
+        scaling = replace(scaling, is_requested=True)
     problem = Problem(model, data, scaling)
     forms.check_memory(forms.best(problem) if method.works_in_row_space else problem)
     model.prior.hyperprior_for(problem.layout)

@@ -15,7 +15,7 @@ from bayesreg.inference.noise_levels import NoiseEstimator, NoiseLevel, NoiseNet
 from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function, Standardizing
-from bayesreg.model.noise import Heteroscedastic
+from bayesreg.model.noise import ConstantNoise, Heteroscedastic
 from bayesreg.model.priors import Prior
 
 
@@ -72,9 +72,8 @@ class Problem:
 
     @cached_property
     def program(self) -> Model:
-        """The model, with what its parts take for granted about sizes made to suit these data."""
-        model = self.model.for_sizes(self.scaling.output_size, np.sqrt(self.y_variance))
-        noise = model.noise
+        """The model, with what its noise takes for granted about sizes made to suit these data."""
+        noise = self.model.noise
         if (
             isinstance(noise, Heteroscedastic)
             and isinstance(self.model.network, Function)
@@ -86,8 +85,10 @@ class Problem:
             )
             numbers = self.scaling.inputs(standard.x_mean[None])[0], gain, np.sqrt(self.y_variance)
             network = Standardizing(noise.network, *(tuple(part.tolist()) for part in numbers))
-            return replace(model, noise=replace(noise, network=network))
-        return model
+            return replace(self.model, noise=replace(noise, network=network))
+        if isinstance(noise, ConstantNoise) and noise.is_vague:
+            return replace(self.model, noise=noise.for_deviations(np.sqrt(self.y_variance)))
+        return self.model
 
     @cached_property
     def noise(self) -> NoiseEstimator:

@@ -59,7 +59,7 @@ class Search:
         on_step: Callable[[], Any] = lambda: None,
     ) -> None:
         self.problem, self.precision, self.level, self.on_step = problem, precision, level, on_step
-        self.prior = WeightPrior(problem.program.prior, problem.layout, flat_intercept)
+        self.prior = WeightPrior(problem.model.prior, problem.layout, flat_intercept)
         self.likelihood = problem.likelihood(level)
         self.point = self.likelihood.at(weights)
         check_finite_start(self.point.values)

@@ -46,7 +46,7 @@ class WeightPrior:
         self._latest: tuple[Any, Any] = None, None
         self.grouped = len(self.groups.index)
         self._intercept_precision = np.full(
-            layout.intercepts, 0 if flat_intercept or prior.is_flat else prior.intercept_scale**-2
+            layout.intercepts, 0 if flat_intercept or prior.is_flat else prior.intercept_std**-2
         )
 
     def penalty(self, precision: Array) -> Penalty:

@@ -118,8 +118,6 @@ class NonInformative(Hyperprior):
 
     low: float = 1e-12
     high: float = 1e12
-    # Samplers then start near 1, and not midway between the logarithms of the bounds.
-    starts_at_one: bool = field(default=False, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         check_positive("low", self.low)
@@ -128,7 +126,7 @@ class NonInformative(Hyperprior):
             raise ValueError(f"low must be below high, but they are {self.low} and {self.high}")
 
     def distribution(self) -> dist.Distribution:
-        return (_LogUniformFromOne if self.starts_at_one else _LogUniform)(self.low, self.high)
+        return _LogUniform(self.low, self.high)
 
     def mode(self, count: Array, total: Array) -> Array:
         ratio = np.where(total * self.high > count, count / np.maximum(total, 1e-280), self.high)
@@ -165,28 +163,6 @@ class _LogUniform(dist.LogUniform):
     @property
     def support(self) -> constraints.Constraint:
         return _LogInterval(self.low, self.high)
-
-
-class _IntervalFromOne(constraints.interval):
-    """An interval in which, away from its ends, a sampler's coordinate is the value's logarithm."""
-
-
-@transforms.biject_to.register(_IntervalFromOne)
-def _from_one_transform(interval: _IntervalFromOne) -> transforms.Transform:
-    low, high = interval.lower_bound, interval.upper_bound
-    return transforms.ComposeTransform(
-        [
-            transforms.AffineTransform(-jnp.log(high), 1.0),
-            transforms.SigmoidTransform(),
-            transforms.AffineTransform(low, high - low),
-        ]
-    )
-
-
-class _LogUniformFromOne(dist.LogUniform):
-    @property
-    def support(self) -> constraints.Constraint:
-        return _IntervalFromOne(self.low, self.high)
 
 
 @jax.jit

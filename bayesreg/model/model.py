@@ -1,6 +1,6 @@
 """The model: a network, a prior and a noise model, which together are a NumPyro program."""
 
-from copy import copy
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,11 +9,11 @@ import numpy as np
 import numpyro
 
 from bayesreg.data.options import check_count, check_instance
-from bayesreg.data.tables import Array
 from bayesreg.model import noise as noises
 from bayesreg.model import priors
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP, Function, Network
+from bayesreg.model.simulation import NarrowedDefaults
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Model:
 
     The function is at the deterministic site "f" and the observations at "y". The other sites are
     "weights", "intercept", "weight_precision", "noise_precision" and those of the noise model.
+    With ``y=None`` an `MLP` or `Linear` model simulates standardised data.
 
     Parameters
     ----------
@@ -62,16 +63,16 @@ class Model:
             check_count("outputs", self.outputs)
 
     def __call__(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
-        # A simulation is of standardised data. A y that is given may have any size.
-        model = self.for_sizes(1.0, np.ones(1)) if y is None and self.network.standardizes else self
         X = _floats(X)
         X = X.reshape(len(X), -1)
         y = None if y is None else _floats(y)
         shape = self._shape_of_y(X) if y is None else y.shape
         layout = Layout(self.network, X.shape[1], shape[1] if len(shape) > 1 else 1)
-        output = layout(model.prior.sites(layout), X).T.reshape(shape)
-        f = numpyro.deterministic("f", self.noise.function(output))
-        observation = model.noise.distribution(f, X)
+        simulates = y is None and self.network.standardizes
+        with NarrowedDefaults(layout, self.prior, self.noise, X) if simulates else nullcontext():
+            output = layout(self.prior.sites(layout), X).T.reshape(shape)
+            f = numpyro.deterministic("f", self.noise.function(output))
+            observation = self.noise.distribution(f, X)
         with count_rows(sample_weight, f.ndim - observation.event_dim):
             numpyro.sample("y", observation, obs=y)
 
@@ -80,15 +81,6 @@ class Model:
         """For the closed forms, which meet no other kind."""
         assert isinstance(self.noise, noises.AdditiveNoise)
         return self.noise
-
-    def for_sizes(self, output_size: float | None, y_std: Array) -> "Model":
-        """With the default priors of the intercept and the noise settled, for scaled data of these sizes."""
-        noise, settled = self.noise, copy(self)  # a user's subclass may have a constructor of its own
-        output_size = None if self.prior.is_flat else output_size
-        if isinstance(noise, noises.ConstantNoise) and noise.is_vague:
-            noise = noise.for_standardized() if output_size else noise.for_deviations(y_std)
-        vars(settled).update(prior=self.prior.for_output_size(output_size), noise=noise)
-        return settled
 
     def for_scaled(self, y_scale: Any) -> "Model":
         """The same model of y divided by `y_scale`."""

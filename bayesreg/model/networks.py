@@ -109,12 +109,22 @@ class MLP(FeatureNetwork):
             blocks.append(Block("bypass", (outputs, inputs), "linear", "bypass", True))
         return (*blocks, *self._intercept_block(outputs))
 
-    def activities(self, blocks: Sequence[jax.Array], X: jax.Array) -> list[jax.Array]:
-        """The inputs and then each hidden layer's outputs, each (units, rows)."""
+    def activities(
+        self, blocks: Sequence[jax.Array], X: jax.Array, bias_as_column: bool = False
+    ) -> list[jax.Array]:
+        """The inputs and then each hidden layer's outputs, each (units, rows).
+
+        `bias_as_column` gets the biases' gradient from the same product as the matrix's, which is quicker.
+        """
         layers = [X.T]
         for depth in range(len(self.hidden)):
             matrix, bias = blocks[2 * depth : 2 * depth + 2]
-            layers.append(ACTIVATIONS[self.activation].in_jax(matrix @ layers[-1] + bias[:, None]))
+            if bias_as_column:
+                ones = jnp.ones((1, len(X)), X.dtype)
+                summed = jnp.column_stack([matrix, bias]) @ jnp.concatenate([layers[-1], ones])
+            else:
+                summed = matrix @ layers[-1] + bias[:, None]
+            layers.append(ACTIVATIONS[self.activation].in_jax(summed))
         return layers
 
     def features(self, blocks: Sequence[jax.Array], X: jax.Array) -> list[jax.Array]:

@@ -1,9 +1,8 @@
 """Priors on the weights, and the hyperpriors that they take."""
 
 from abc import ABC, abstractmethod
-from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +17,6 @@ from bayesreg.model.hyperpriors import Gamma, Hyperprior, NonInformative, Zero, 
 from bayesreg.model.layout import Layout
 
 __all__ = ["Flat", "Gamma", "Gaussian", "Horseshoe", "Laplace", "NonInformative", "Prior", "StudentT"]
-
-INTERCEPT_STD = 2.5  # of y's standard deviations: weakly informative, and rstanarm's default too
-_RAW_INTERCEPT_STD = 1e3
 
 
 @dataclass(frozen=True)
@@ -38,9 +34,8 @@ class Prior(ABC):
     hyperprior : optional
         The prior on each alpha: `NonInformative`, `Gamma`, a positive NumPyro distribution, or a number
         that fixes it. The default is a weakly informative Gamma that suits each group.
-    intercept_std : float, optional
-        The standard deviation of the normal prior on the outputs' intercepts, which are in no group.
-        The default is 2.5 for standardised data, and 1000 for data as they were given.
+    intercept_std : float
+        The deviation of the wide normal prior on the outputs' intercepts, which are in no group.
     firmness : float
         How firmly the default hyperprior holds the hidden layers' scales. At 0.25 units can grow steeper,
         which often predicts better and always samples more slowly.
@@ -48,15 +43,14 @@ class Prior(ABC):
 
     groups: str = "layer"
     hyperprior: Any = None
-    intercept_std: float | None = None
+    intercept_std: float = 1e3
     firmness: float = 1.0
     power: ClassVar[int] = 2  # the width is alpha**(-1 / power)
     has_pole: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_choice("groups", self.groups, GROUPINGS)
-        if self.intercept_std is not None:
-            check_positive("intercept_std", self.intercept_std)
+        check_positive("intercept_std", self.intercept_std)
         check_positive("firmness", self.firmness, allow_zero=True)
         if self.hyperprior is not None:
             object.__setattr__(self, "hyperprior", as_hyperprior(self.hyperprior))
@@ -103,21 +97,8 @@ class Prior(ABC):
         self.hyperprior.check_size(len(groups), "weight groups")
         return self.hyperprior
 
-    @property
-    def intercept_scale(self) -> float:
-        return self.intercept_std or _RAW_INTERCEPT_STD
-
-    def for_output_size(self, size: float | None) -> Self:
-        """With the default `intercept_std` settled, for a network whose output has this size, if known."""
-        if self.intercept_std is not None:
-            return self
-        settled = copy(self)  # a user's subclass may have a constructor of its own
-        std = _RAW_INTERCEPT_STD if size is None else INTERCEPT_STD * size
-        object.__setattr__(settled, "intercept_std", std)
-        return settled
-
     def intercept_distribution(self, count: int) -> dist.Distribution:
-        return dist.Normal(0.0, self.intercept_scale).expand((count,))
+        return dist.Normal(0.0, self.intercept_std).expand((count,))
 
     def sites(self, layout: Layout, prefix: str = "") -> jax.Array:
         """Sample the precisions and weights, and return the flat weight vector."""
@@ -127,8 +108,8 @@ class Prior(ABC):
         weights = self.weight_sites(f"{prefix}weights", precision[groups.index.astype(np.int32)])
         if not layout.intercepts:
             return weights
-        intercept = self.intercept_distribution(layout.intercepts).to_event(1)
-        return jnp.concatenate([weights, numpyro.sample(f"{prefix}intercept", intercept)])
+        wide = self.intercept_distribution(layout.intercepts).to_event(1)
+        return jnp.concatenate([weights, numpyro.sample(f"{prefix}intercept", wide)])
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Draws from a fit's prior, and the prior's density at its posterior draws, for ArviZ's checks."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +9,10 @@ import jax
 import numpy as np
 
 from bayesreg.data.tables import Array
+from bayesreg.model.handlers import HANDLER_LOCK
+from bayesreg.model.model import Model
 from bayesreg.model.program import Program
+from bayesreg.model.simulation import NarrowedDefaults
 from bayesreg.posterior.base import Draws
 from bayesreg.posterior.on_device import OnDevice
 from bayesreg.posterior.programs import ProgramDraws
@@ -22,21 +26,24 @@ class FitPrior:
     def __init__(self, fit: FitRecord) -> None:
         self._devices, posterior = fit.devices, fit.posterior
         if not isinstance(posterior, ProgramDraws):
-            y_std = fit.scaling.targets(fit.data.y).std(axis=0)
-            model = fit.model.for_sizes(fit.scaling.output_size, np.where(y_std > 0, y_std, 1))
-            model = model.for_scaled(fit.scaling.y_scale)
+            model = fit.model.for_scaled(fit.scaling.y_scale)
             posterior = ProgramDraws({}, Program(model), (), fit.data, fit.scaling)
         self._bound = posterior.bound
         self._blank = replace(posterior, latent=tuple(site.name for site in self._bound.latent), tangent=None)
         self._inputs = Inputs(
             fit.scaling.inputs(fit.data.X), fit.scaling.targets(fit.data.y), None, posterior.known
         )
+        is_standard = isinstance(fit.model, Model) and fit.scaling.is_standardizing
+        self._sizes = _sizes(fit, self._inputs) if is_standard else ()
+        self._parts = (fit.layout, fit.model.prior, fit.model.noise) if self._sizes else ()
 
     def draws(self, count: int, rng: np.random.Generator) -> Draws | None:
         """One chain. None if a prior is improper."""
         try:
             with computing_on(self._devices):
-                drawn = jax.device_get(_drawn(self._bound, count, self._inputs, rng.integers(2**31)))
+                drawn = jax.device_get(
+                    _drawn(self._bound, self._parts, count, self._inputs, self._sizes, rng.integers(2**31))
+                )
         except NotImplementedError:
             return None
         kept = {name: values[None] for name, values in drawn.items() if name not in self._blank.known}
@@ -52,10 +59,25 @@ class FitPrior:
         return {name: values.reshape(draws.shape) for name, values in found.items()}
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _drawn(bound: BoundProgram, count: int, inputs: Inputs, seed: Any) -> dict[str, jax.Array]:
-    keys = jax.random.split(jax.random.key(seed), count)
-    return jax.lax.map(lambda key: bound.recorded(bound.trace(inputs, {}, key)), keys)
+def _sizes(fit: FitRecord, inputs: Inputs) -> tuple[Any, ...]:
+    """The `level` and the `unit` of `NarrowedDefaults`; neither if the likelihood's link is not known."""
+    if "y_scale" in inputs.known:
+        return 0.0, inputs.known["y_scale"]
+    noise, y_mean = fit.model.noise, np.average(inputs.y, axis=0, weights=fit.data.row_weights)
+    support = noise.support(inputs.X.shape[1], fit.data.shaped_like_y(inputs.y).shape)
+    is_known = support == (-np.inf, np.inf) or type(noise).__module__.startswith("bayesreg.")
+    return (noise.linked(y_mean, support), 1.0) if is_known else ()
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _drawn(
+    bound: BoundProgram, parts: Any, count: int, inputs: Inputs, sizes: tuple[Any, ...], seed: Any
+) -> dict[str, jax.Array]:
+    def draw(key: jax.Array) -> dict[str, jax.Array]:
+        with HANDLER_LOCK, NarrowedDefaults(*(*parts, inputs.X, *sizes)) if parts else nullcontext():
+            return bound.recorded(bound.trace(inputs, {}, key))
+
+    return jax.lax.map(draw, jax.random.split(jax.random.key(seed), count))
 
 
 @partial(jax.jit, static_argnums=0)

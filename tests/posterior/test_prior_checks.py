@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpyro import handlers
 from numpyro.infer import Predictive
+from numpyro.infer.util import log_density
 from problems import SHORT_HMC, linear
 from scipy import stats
 
@@ -49,16 +50,40 @@ def test_the_default_model_simulates_data_of_a_standardised_size():
     np.testing.assert_allclose(np.mean(drawn["noise_precision"] < 1), 2 / 22, atol=0.03)
 
 
-def test_a_fit_samples_the_prior_that_it_was_fitted_under():
-    target = 5e6 + 1e3 * y
-    fit = br.fit(X, target, br.Model(br.Linear(), br.priors.Gaussian("all", 4.0)))
-    tree = fit.to_arviz(draws=4000)
-    np.testing.assert_allclose(tree.prior["intercept"].std(), 2.5, rtol=0.05)
-    assert np.median(np.abs(tree.prior_predictive["y"] - target.mean())) < 3 * target.std()
-    scaled = (X - X.mean(axis=0)) / X.std(axis=0)
-    covariance = scaled @ scaled.T / 4 + 2.5**2 + np.eye(len(X)) / fit.noise_precision
-    exact = stats.multivariate_normal(np.full(len(X), target.mean()), covariance * target.var())
-    np.testing.assert_allclose(fit.log_evidence, exact.logpdf(target), rtol=1e-6)
+def test_the_prior_that_is_drawn_from_gives_the_posterior_that_was_fitted(float64):
+    model, rng = br.Model(br.MLP(3)), np.random.default_rng(0)
+    inputs, target = (X - X.mean(axis=0)) / X.std(axis=0), (y - y.mean()) / y.std()
+    draws = br.fit(inputs, target, model, SHORT_HMC).draws().variables
+    gaps = []
+    for at in rng.integers(draws["weights"].shape[1], size=20):
+        sites = {name: values[0, at] for name, values in draws.items()}
+        narrow = log_density(handlers.condition(model, {"y": target}), (inputs,), {}, sites)[0]
+        gaps.append(narrow - log_density(model, (inputs, target), {}, sites)[0])
+    np.testing.assert_allclose(gaps, np.log(1000 / 2.5 * 40 / 22), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("noise", "target", "link"),
+    [(br.noise.Gaussian(), 5e6 + 1e3 * y, None), (br.noise.LogNormal(), 1e-9 * np.exp(y / 4), np.log)],
+)
+def test_prior_draws_lie_around_y_in_any_units(noise, target, link):
+    tree = br.fit(X, target, br.Model(br.Linear(), noise=noise)).to_arviz(draws=2000)
+    level, unit = (link(target.mean()), 1) if link else (target.mean(), target.std())
+    means = (tree.prior["f"].mean("row").values - level) / unit
+    np.testing.assert_allclose(np.quantile(means, [0.16, 0.5, 0.84]), [-2.5, 0, 2.5], atol=0.3)
+
+
+def test_a_censored_fit_of_a_coded_design_does_not_depend_on_units():
+    design = np.tile([[-1.0, -1], [-1, 1], [1, -1], [1, 1]], (7, 1))
+    target = np.maximum(design @ [1, 0.5] + 0.3 * np.random.default_rng(0).normal(size=28), -1)
+    means = [
+        br.fit(design, unit * target, br.Model(br.Linear(), noise=br.noise.Censored(low=-unit)))
+        .predict(design[:4])
+        .mean
+        / unit
+        for unit in (1.0, 1e6)
+    ]
+    np.testing.assert_allclose(*means, atol=0.02)
 
 
 def test_data_as_given_keep_priors_wide_enough_for_them():
@@ -70,14 +95,8 @@ def test_data_as_given_keep_priors_wide_enough_for_them():
     np.testing.assert_allclose(fit.predict(X).mean.mean(), target.mean(), rtol=1e-3)
 
 
-@pytest.mark.parametrize("level", [1e-9, 0.3, 4e7])
-def test_the_intercept_of_a_logarithm_reaches_y_in_any_units(level):
-    size = br.noise.LogNormal().output_size(np.array([level]))
-    assert abs(np.log(level)) <= 2.5 * size <= max(2.5, 2 * abs(np.log(level)))
-
-
 def test_counts_from_a_wide_prior_overflow_quietly():
-    model = br.Model(br.Linear(), br.priors.Gaussian(intercept_std=1e3), br.noise.Poisson())
+    model = br.Model(br.Linear(), br.priors.Gaussian(intercept_std=500), br.noise.Poisson())
     tree = br.fit(X, np.arange(30) % 5, model).to_arviz()
     assert np.isnan(tree.prior_predictive["y"]).any() and np.isfinite(tree.posterior_predictive["y"]).all()
 

@@ -39,7 +39,7 @@ def centred(problem: Problem, mode: Mode, counts: Array, suspects: Array | None 
     shift += scale * (np.average(residual - shift, 1, counts) / np.average(scale, 1, counts))[:, None]
     curvature, downhill = problem.rows.normal_equations(weights, precision, kept[:, None] * shift)
     last = np.concatenate([np.full(b.size, b.role not in ("hidden", "bias")) for b in layout.blocks])
-    ridge = WeightPrior(problem.program.prior, layout).penalty(mode.precision).ridge
+    ridge = WeightPrior(problem.model.prior, layout).penalty(mode.precision).ridge
     moved = weights.copy()
     moved[last] += Cholesky.of(curvature[np.ix_(last, last)], ridge[last]).solve(downhill[last])
     values = problem.rows.values(moved)

@@ -28,8 +28,7 @@ def format_in(folder: Any) -> int:
 def as_begun(problem: Problem, folder: Any) -> Problem:
     """The problem that the run in this folder samples.
 
-    In format 1 a `Function` had the Gaussian prior, the priors of the intercept and the noise were wide
-    whatever the data, and rows were independent.
+    In format 1 a `Function` had the Gaussian prior, the noise had fixed bounds, and rows were independent.
     """
     if folder is None or format_in(folder) > 1:
         return problem
@@ -39,8 +38,7 @@ def as_begun(problem: Problem, folder: Any) -> Problem:
     if noise.is_vague:
         noise = replace(noise, hyperprior=priors.NonInformative(1e-20, 1e20))
     data = replace(data, row_weights=data.counts, correlation=0.0, discount=None)
-    scaling = replace(problem.scaling, output_size=None)
-    return replace(problem, model=replace(model, prior=prior, noise=noise), data=data, scaling=scaling)
+    return replace(problem, model=replace(model, prior=prior, noise=noise), data=data)
 
 
 class Checkpoint:

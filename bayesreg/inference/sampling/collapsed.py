@@ -18,7 +18,6 @@ import numpyro.distributions as dist
 from bayesreg.data.tables import Array
 from bayesreg.inference.sampling.marginal import Regression, log_marginal
 from bayesreg.inference.sampling.targets import Draw, Target
-from bayesreg.model.activations import ACTIVATIONS
 from bayesreg.model.families import LOG_2PI, NORMAL, STUDENT
 from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
@@ -64,21 +63,13 @@ class Collapsed:
         constant = [ones] * bool(self.layout.intercepts)
         if not isinstance(network, MLP):
             return jnp.concatenate([X.T, *constant]), 0.0
-
-        def units(incoming: jax.Array, below: jax.Array) -> jax.Array:
-            # With the bias as a column, its gradient comes from the same product as the matrix's.
-            return ACTIVATIONS[network.activation].in_jax(incoming @ jnp.concatenate([below, ones]))
-
         count = 2 * len(network.hidden)
-        shapes = [block.shape for block in self.layout.blocks[:count]]
-        blocks = [weights[at].reshape(shape) for at, shape in zip(self.layout.slices, shapes, strict=False)]
-        *lower, last = [jnp.column_stack(blocks[at : at + 2]) for at in range(0, count, 2)]
-        below = X.T
-        for incoming in lower:
-            below = units(incoming, below)
-        features = jnp.concatenate([units(last[:MOST_UNITS], below), *[X.T] * network.bypass, *constant])
+        hidden = zip(self.layout.slices[:count], self.layout.blocks, strict=False)
+        blocks = [weights[at].reshape(block.shape) for at, block in hidden]
+        units = network.activities(blocks, X, bias_as_column=True)[-1]
+        features = jnp.concatenate([units[:MOST_UNITS], *[X.T] * network.bypass, *constant])
         outgoing = weights[self.layout.slices[count].start :].reshape(self.layout.outputs, -1)
-        return features, outgoing @ units(last[MOST_UNITS:], below) if outgoing.size else 0.0
+        return features, outgoing @ units[MOST_UNITS:] if outgoing.size else 0.0
 
     def regressions(
         self, X: jax.Array, y: jax.Array, sample_weight: Any = None, multiplier: Any = None
@@ -97,7 +88,7 @@ class Collapsed:
             mixing = numpyro.sample("mixing", dist.Exponential(1.0).expand(ridge.shape).to_event(2))
             ridge = ridge**2 / (2 * mixing)
         if layout.intercepts:
-            ridge = jnp.column_stack([ridge, jnp.full(layout.outputs, prior.intercept_scale**-2)])
+            ridge = jnp.column_stack([ridge, jnp.full(layout.outputs, prior.intercept_std**-2)])
         features, rest = self._features(weights.astype(X.dtype), X)
         scale = self.model.additive_noise.scale_sites(X, layout.outputs)
         if multiplier is None:

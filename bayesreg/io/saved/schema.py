@@ -67,7 +67,7 @@ RECORDS = {
     "Scaling": Record(
         "data.scaling.Scaling",
         "x_mean x_gain y_mean y_scale warp axes axes_gain axes_span_rows columns",
-        {"output_size": None},
+        {"is_requested": False},
     ),
     "Warp": Record("data.scaling.Warp", "origin width mean std"),
     "Channels": Record("data.series.Channels", "y u"),
@@ -75,7 +75,7 @@ RECORDS = {
     "Table": Record("data.tables.Table", "values labels is_vector"),
     "Fixed": Record("model.hyperpriors.Fixed", "value"),
     "Gamma": Record("model.hyperpriors.Gamma", "shape rate"),
-    "NonInformative": Record("model.hyperpriors.NonInformative", "low high", {"starts_at_one": False}),
+    "NonInformative": Record("model.hyperpriors.NonInformative", "low high"),
     "Quadrature": Record("model.hyperpriors.Quadrature", "source"),
     "Layout": Record("model.layout.Layout", "network inputs outputs"),
     "Model": Record("model.model.Model", "network prior noise outputs"),

@@ -3,6 +3,7 @@
 from bayesreg.model.noise.additive import (
     EXCESS_DF_PRIOR,
     MIN_DF,
+    VAGUE_PRECISION,
     AdditiveNoise,
     ConstantNoise,
     Gaussian,
@@ -18,6 +19,7 @@ from bayesreg.model.noise.zero_inflated import ZeroInflated
 __all__ = [
     "EXCESS_DF_PRIOR",
     "MIN_DF",
+    "VAGUE_PRECISION",
     "AdditiveNoise",
     "Beta",
     "Censored",

@@ -21,9 +21,7 @@ from bayesreg.model.noise.base import Noise
 # Learnt degrees of freedom stay above this, so that the noise has a deviation of a useful size.
 MIN_DF = 2.5
 EXCESS_DF_PRIOR = Gamma(2.0, 0.1)
-_VAGUE = NonInformative(1e-20, 1e20)
-# Noise that is ten times as large as y's whole scatter is ruled out by the data anyway.
-_FOR_STANDARDIZED = NonInformative(1e-2, _VAGUE.high, starts_at_one=True)
+VAGUE_PRECISION = NonInformative(1e-20, 1e20)
 _UNIT_STEP = 1e4
 
 
@@ -50,9 +48,6 @@ class AdditiveNoise(Noise):
     def support(self, inputs: int, shape: tuple[int, ...]) -> tuple[float, float]:
         return -np.inf, np.inf
 
-    def output_size(self, y_mean: Array) -> float | None:
-        return 1.0
-
     @abstractmethod
     def scale_sites(self, X: jax.Array, outputs: int) -> jax.Array:
         """Sample the scale, as (outputs, rows) or (outputs, 1)."""
@@ -76,8 +71,8 @@ class ConstantNoise(AdditiveNoise):
     std : float or sequence of float, optional
         The noise's standard deviation in y's units, if it is known; one number, or one for each output.
     hyperprior : optional
-        The prior on beta, for standardised y. The default is 1/beta, for noise from 1e-10 to 10 times the
-        standard deviation of y; or to about 1e10 times, for data as they were given.
+        The prior on beta, for standardised y. The default is 1/beta, for noise from about
+        1e-10 to 1e10 times the standard deviation of y.
     """
 
     std: Any = None
@@ -98,18 +93,17 @@ class ConstantNoise(AdditiveNoise):
     def for_deviations(self, y_std: Array) -> Self:
         """With the default bounds around a y of this size, in coarse steps that share compiled code."""
         unit = _UNIT_STEP ** np.round(np.log(y_std) / np.log(_UNIT_STEP))
-        bounds = NonInformative(float(_VAGUE.low / unit.max() ** 2), float(_VAGUE.high / unit.min() ** 2))
-        return replace(self, hyperprior=bounds)
-
-    def for_standardized(self) -> Self:
-        return replace(self, hyperprior=_FOR_STANDARDIZED)
+        bounds = NonInformative(
+            float(VAGUE_PRECISION.low / unit.max() ** 2), float(VAGUE_PRECISION.high / unit.min() ** 2)
+        )
+        return self if bounds == VAGUE_PRECISION else replace(self, hyperprior=bounds)
 
     def hyperprior_for(self, y_scale: Array) -> Hyperprior:
         """The prior on beta when y has been divided by `y_scale`."""
         if self.std is not None:
             Fixed(self.std).check_size(len(y_scale), "outputs, as the noise's std")
             return Fixed(tuple(self.family.variance(self.fixed_df) * (y_scale / self.std) ** 2))
-        hyperprior = self.hyperprior or _VAGUE
+        hyperprior = self.hyperprior or VAGUE_PRECISION
         hyperprior.check_size(len(y_scale), "outputs, as the noise's hyperprior")
         return hyperprior
 

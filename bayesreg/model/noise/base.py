@@ -44,10 +44,6 @@ class Noise(ABC):
         """The f for an output of the network."""
         return output
 
-    def output_size(self, y_mean: Array) -> float | None:
-        """About how large the network's output is in a fit that standardises; None if that is not known."""
-        return None
-
     def known_sites(self, y: Array, row_weights: Array) -> dict[str, Array]:
         """Values for deterministic sites, which a fit that standardises takes from y, (rows, outputs)."""
         return {}

@@ -71,9 +71,6 @@ class Censored(Noise):
         ones = jnp.ones(output.size // len(output))
         return numpyro.deterministic("y_mean", 0 * ones) + numpyro.deterministic("y_scale", ones) * output
 
-    def output_size(self, y_mean: Array) -> float | None:
-        return self.base.output_size(y_mean)
-
     def known_sites(self, y: Array, row_weights: Array) -> dict[str, Array]:
         if isinstance(self.base, LogNormal):
             return {}

@@ -6,30 +6,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import numpyro.distributions as dist
 
 from bayesreg.data.options import check_positive
-from bayesreg.data.tables import Array
 from bayesreg.model import hyperpriors
 from bayesreg.model.noise.base import Noise
-from bayesreg.model.priors import INTERCEPT_STD
 
 # Flat near zero, so that precise data are not held back, and mild up to a scatter as large as y itself.
 _USUAL_DISPERSION = hyperpriors.Gamma(1.0, 1.0)
 
 
-class Linked(Noise):
-    """f is the logarithm or the logit of y's level, so y is not standardised."""
-
-    def output_size(self, y_mean: Array) -> float | None:
-        """A power of two, so that like data share compiled code, and enough for the prior to reach y."""
-        level = np.abs(self.linked(y_mean, self.support(1, (1, len(y_mean))))).max()
-        return float(2 ** np.ceil(np.log2(max(level / INTERCEPT_STD, 1))))
-
-
 @dataclass(frozen=True)
-class Dispersed(Linked):
+class Dispersed(Noise):
     """A likelihood with a relative scatter for each output, at the site "noise_dispersion".
 
     Parameters
@@ -70,7 +58,7 @@ class Gamma(Dispersed):
 
 
 @dataclass(frozen=True)
-class Poisson(Linked):
+class Poisson(Noise):
     """Counts with the mean, and the variance, exp(f)."""
 
     def distribution(self, f: jax.Array, X: jax.Array) -> dist.Distribution:

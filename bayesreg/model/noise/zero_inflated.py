@@ -10,7 +10,6 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
 from bayesreg.data.options import check_instance
-from bayesreg.data.tables import Array
 from bayesreg.model.noise.base import Noise
 from bayesreg.model.noise.linked import Gamma, LogNormal, NegativeBinomial, Poisson
 
@@ -33,9 +32,6 @@ class ZeroInflated(Noise):
         check_instance(
             "base", self.base, kinds, "noise.Poisson(), NegativeBinomial(), Gamma() or LogNormal()"
         )
-
-    def output_size(self, y_mean: Array) -> float | None:
-        return self.base.output_size(y_mean)
 
     def distribution(self, f: jax.Array, X: jax.Array) -> dist.Distribution:
         share = numpyro.sample("noise_zero_share", dist.Uniform().expand([f.size // len(f)]).to_event(1))
