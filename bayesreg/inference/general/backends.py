@@ -33,6 +33,7 @@ _GENTLY = float(np.log(1.5))  # the most that MAP moves a log precision in a ste
 _RUNAWAY = 12.0  # a move of a log scale, from the evidence's choice, that no mode would explain
 _COLLAPSED = 0.1  # of what the evidence fit had
 _MOST_LINKED_SPREAD = 3.0  # in the logarithm; a normal so wide has 90 times its median as its mean
+_RESTARTS_BESIDE_A_LAW = 4  # more find rarer modes, but slowly
 _DRAW_STREAM = 2**25
 
 
@@ -96,6 +97,14 @@ def _evidence_search(search: Search, method: Any, run: Run) -> tuple[Ending, Mar
     return Ending(marginal.mode, False, "the time budget ended" if run.is_out_of_time() else reason), marginal
 
 
+def _restarts(method: Any, problem: ProgramProblem) -> int:
+    """A network can take over part of a law in several ways, and each mode alone is too sure of the law."""
+    networks = tuple(f"{name}/" for name in problem.bound.networks)
+    has_law = any(not site.name.startswith(networks) for site in split_of(problem.bound).weights)
+    is_shared = networks and has_law and method.init is None
+    return max(method.restarts, _RESTARTS_BESIDE_A_LAW) if is_shared else method.restarts
+
+
 def evidence(method: Any, problem: ProgramProblem, run: Run) -> Fit:
     with run.bar("evidence", " steps") as bar:
 
@@ -106,7 +115,8 @@ def evidence(method: Any, problem: ProgramProblem, run: Run) -> Fit:
             return search, *_evidence_search(search, method, run)
 
         found = sorted(
-            filter(None, run.map(restart, range(method.restarts))), key=lambda one: -one[1].mode.score
+            filter(None, run.map(restart, range(_restarts(method, problem)))),
+            key=lambda one: -one[1].mode.score,
         )
         (search, ending, marginal), rng = found[0], run.rng(_DRAW_STREAM)
         if marginal is not None:
