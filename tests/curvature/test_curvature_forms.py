@@ -82,7 +82,7 @@ def test_row_space_algebra_equals_the_dense(intercepts, rows, seed):
 @pytest.mark.parametrize("method", [br.Evidence(max_steps=8), br.MAP(max_steps=4)])
 def test_a_wide_network_in_row_space_is_the_dense_fit(method, monkeypatch, tmp_path):
     (X, y), new, model = friedman(60), friedman(20, 1)[0], br.Model(br.MLP(60))
-    monkeypatch.setattr(search, "_WORTH_ROUNDING", np.inf)
+    monkeypatch.setattr(search, "_WORTH_FLOAT32", np.inf)
     wide = br.fit(X, y, model, method)
     monkeypatch.setattr(forms, "_LEAST_FOR_ROW_SPACE", np.inf)
     dense = br.fit(X, y, model, method)
@@ -117,7 +117,7 @@ def test_the_matrix_free_form_is_close_to_the_dense_fit(monkeypatch):
 def test_single_precision_steps_end_in_a_double_precision_gaussian(monkeypatch):
     (X, y), model, method = friedman(900), br.Model(br.MLP(20)), br.Evidence(max_steps=10)
     quick = br.fit(X, y, model, method)
-    monkeypatch.setattr(search, "_WORTH_ROUNDING", np.inf)
+    monkeypatch.setattr(search, "_WORTH_FLOAT32", np.inf)
     plain = br.fit(X, y, model, method)
     assert quick.posterior.network.root.dtype == float and not np.array_equal(quick.weights, plain.weights)
     assert_same(quick.predict(X), plain.predict(X), 0.01)
