@@ -1,6 +1,5 @@
 """The model: a network, a prior and a noise model, which together are a NumPyro program."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from bayesreg.model import noise as noises
 from bayesreg.model import priors
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP, Function, Network
-from bayesreg.model.simulation import NarrowedDefaults
+from bayesreg.model.simulation import NarrowedDefaults, default_sites
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class Model:
         shape = self._shape_of_y(X) if y is None else y.shape
         layout = Layout(self.network, X.shape[1], shape[1] if len(shape) > 1 else 1)
         simulates = y is None and self.network.standardizes
-        with NarrowedDefaults(layout, self.prior, self.noise, X) if simulates else nullcontext():
+        with NarrowedDefaults(layout, default_sites(layout, self.prior, self.noise) if simulates else (), X):
             output = layout(self.prior.sites(layout), X).T.reshape(shape)
             f = numpyro.deterministic("f", self.noise.function(output))
             observation = self.noise.distribution(f, X)

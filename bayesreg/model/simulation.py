@@ -21,29 +21,36 @@ MEAN_STD = 2.5  # in standard deviations of y: weakly informative, and rstanarm'
 MOST_NOISE = 10.0  # in the same unit
 
 
+def default_sites(layout: Layout, prior: Prior, noise: Noise) -> tuple[str, ...]:
+    """Those of the two whose prior the user left as it was."""
+    is_wide = prior.intercept_std == Prior.intercept_std and not prior.is_flat
+    has_default = {
+        "intercept": is_wide and isinstance(layout.network, FeatureNetwork),
+        "noise_precision": getattr(noise, "base", noise).is_vague,
+    }
+    return tuple(name for name in has_default if has_default[name])
+
+
 class NarrowedDefaults(Messenger):
-    """A handler around a run of a `Model` on X. It leaves alone any prior that the user chose.
+    """A handler around a run of a `Model` on X, which narrows the priors of these `sites`.
 
     `level` is about the mean of the network's output, and `unit` the standard deviation of y.
     """
 
     def __init__(
-        self, layout: Layout, prior: Prior, noise: Noise, X: jax.Array, level: Any = 0.0, unit: Any = 1.0
+        self, layout: Layout, sites: tuple[str, ...], X: jax.Array, level: Any = 0.0, unit: Any = 1.0
     ) -> None:
         super().__init__()
-        self._layout, self._X, self._level, self._unit = layout, X, level, unit
-        is_default = prior.intercept_std == Prior.intercept_std and not prior.is_flat
-        self._narrows_intercept = is_default and isinstance(layout.network, FeatureNetwork)
-        self._narrows_noise = getattr(noise, "base", noise).is_vague
+        self._layout, self._sites, self._X, self._level, self._unit = layout, sites, X, level, unit
         self._weights: jax.Array | None = None
 
     def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] != "sample":
+        if msg["type"] != "sample" or msg["name"] not in self._sites:
             return
-        if msg["name"] == "intercept" and self._narrows_intercept and self._weights is not None:
+        if msg["name"] == "intercept" and self._weights is not None:
             without = self._layout(jnp.append(self._weights, jnp.zeros(self._layout.intercepts)), self._X)
             msg["fn"] = dist.Normal(self._level - without.mean(axis=1), MEAN_STD).to_event(1)
-        elif msg["name"] == "noise_precision" and self._narrows_noise:
+        elif msg["name"] == "noise_precision":
             scale = jnp.ones(self._layout.outputs) / self._unit**2
             msg["fn"] = dist.LogUniform(scale / MOST_NOISE**2, scale * VAGUE_PRECISION.high).to_event(1)
 

@@ -1,6 +1,5 @@
 """Draws from a fit's prior, and the prior's density at its posterior draws, for ArviZ's checks."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,7 +11,7 @@ from bayesreg.data.tables import Array
 from bayesreg.model.handlers import HANDLER_LOCK
 from bayesreg.model.model import Model
 from bayesreg.model.program import Program
-from bayesreg.model.simulation import NarrowedDefaults
+from bayesreg.model.simulation import NarrowedDefaults, default_sites
 from bayesreg.posterior.base import Draws
 from bayesreg.posterior.on_device import OnDevice
 from bayesreg.posterior.programs import ProgramDraws
@@ -35,15 +34,16 @@ class FitPrior:
         )
         is_standard = isinstance(fit.model, Model) and fit.scaling.is_standardizing
         self._sizes = _sizes(fit, self._inputs) if is_standard else ()
-        self._parts = (fit.layout, fit.model.prior, fit.model.noise) if self._sizes else ()
+        self._layout, self._narrowed = fit.layout, tuple[str, ...]()
+        if fit.layout is not None and self._sizes:
+            self._narrowed = default_sites(fit.layout, fit.model.prior, fit.model.noise)
 
     def draws(self, count: int, rng: np.random.Generator) -> Draws | None:
         """One chain. None if a prior is improper."""
         try:
             with computing_on(self._devices):
-                drawn = jax.device_get(
-                    _drawn(self._bound, self._parts, count, self._inputs, self._sizes, rng.integers(2**31))
-                )
+                static = self._bound, self._layout, self._narrowed, count
+                drawn = jax.device_get(_drawn(*static, self._inputs, self._sizes, rng.integers(2**31)))
         except NotImplementedError:
             return None
         kept = {name: values[None] for name, values in drawn.items() if name not in self._blank.known}
@@ -69,12 +69,18 @@ def _sizes(fit: FitRecord, inputs: Inputs) -> tuple[Any, ...]:
     return (noise.linked(y_mean, support), 1.0) if is_known else ()
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@partial(jax.jit, static_argnums=(0, 1, 2, 3))
 def _drawn(
-    bound: BoundProgram, parts: Any, count: int, inputs: Inputs, sizes: tuple[Any, ...], seed: Any
+    bound: BoundProgram,
+    layout: Any,
+    narrowed: tuple[str, ...],
+    count: int,
+    inputs: Inputs,
+    sizes: tuple[Any, ...],
+    seed: Any,
 ) -> dict[str, jax.Array]:
     def draw(key: jax.Array) -> dict[str, jax.Array]:
-        with HANDLER_LOCK, NarrowedDefaults(*(*parts, inputs.X, *sizes)) if parts else nullcontext():
+        with HANDLER_LOCK, NarrowedDefaults(layout, narrowed, inputs.X, *sizes):
             return bound.recorded(bound.trace(inputs, {}, key))
 
     return jax.lax.map(draw, jax.random.split(jax.random.key(seed), count))

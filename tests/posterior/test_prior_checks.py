@@ -1,10 +1,12 @@
 """ArviZ's workflow from the prior onwards."""
 
+from dataclasses import dataclass
+
 import arviz_stats
 import jax
 import numpy as np
 import pytest
-from numpyro import handlers
+from numpyro import distributions, handlers
 from numpyro.infer import Predictive
 from numpyro.infer.util import log_density
 from problems import SHORT_HMC, linear
@@ -71,6 +73,18 @@ def test_prior_draws_lie_around_y_in_any_units(noise, target, link):
     level, unit = (link(target.mean()), 1) if link else (target.mean(), target.std())
     means = (tree.prior["f"].mean("row").values - level) / unit
     np.testing.assert_allclose(np.quantile(means, [0.16, 0.5, 0.84]), [-2.5, 0, 2.5], atol=0.3)
+
+
+def test_a_likelihood_that_cannot_be_hashed_has_prior_draws():
+    @dataclass
+    class Known(br.noise.Noise):
+        std: float
+
+        def distribution(self, f, X):
+            return distributions.Normal(f, self.std)
+
+    tree = br.fit(X, y, br.Model(br.Linear(), noise=Known(0.5)), br.Evidence()).to_arviz()
+    np.testing.assert_allclose((tree.prior_predictive["y"] - tree.prior["f"]).std(), 0.5 * y.std(), rtol=0.05)
 
 
 def test_a_censored_fit_of_a_coded_design_does_not_depend_on_units():
