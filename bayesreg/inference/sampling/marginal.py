@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import solve_triangular
 
 
@@ -29,12 +30,19 @@ class Regression(NamedTuple):
         gram = (features @ other) * precision if precision.size == 1 else (features * precision) @ other
         # The second term, at the level of rounding, keeps the factor real when there is almost no noise.
         diagonal = self.ridge + 1e-13 * jnp.diagonal(gram)
-        factor = jax.lax.linalg.cholesky(gram + jnp.diag(diagonal), symmetrize_input=False)
-        root = solve_triangular(factor, jnp.eye(len(diagonal)), lower=True)
+        # On a CPU, a batch of LAPACK calls waits on the thread pool that it runs in, and two can deadlock.
+        root = jax.lax.platform_dependent(
+            gram + jnp.diag(diagonal), cpu=sequential_vmap(_inverse_factor), default=_inverse_factor
+        )
         return root, (root @ (features @ (precision * self.y))) @ root
 
     def residual(self, weights: jax.Array) -> jax.Array:
         return self.y - (weights.astype(self.features.dtype)[None] @ self.features)[0]
+
+
+def _inverse_factor(matrix: jax.Array) -> jax.Array:
+    factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    return solve_triangular(factor, jnp.eye(len(matrix)), lower=True)
 
 
 @jax.custom_vjp
