@@ -2,6 +2,7 @@
 
 import warnings
 from argparse import Namespace
+from dataclasses import replace
 
 import pandas as pd
 
@@ -18,12 +19,12 @@ def fit(options: Namespace) -> None:
     if options.y_lags is not None or options.u_lags is not None or options.time:
         fitted = series.fit(options)
     else:
-        X, y, by_row = tables.regression_rows(options.data, options)
+        X, y, by_row, notation = tables.regression_rows(options.data, options)
         method = method_named(options.method, options.hidden)
         model = settings.model(options, method, X.shape[1])
         with tables.blaming(options.data):
             fitted = br.fit(X, y, model, method, **by_row, **settings.running(options))
-        fitted = tables.with_date_order(fitted, options.dates)
+        fitted = tables.with_date_order(replace(fitted, notation=notation), options.dates)
     fitted.save(options.out)
     if not options.quiet:
         print(fitted.summary())
@@ -50,7 +51,7 @@ def predict(options: Namespace) -> None:
     if options.keep:
         kept = tables.read(
             options.data, options, options.keep, text=options.keep, keep_empty=isinstance(fitted, br.Fit)
-        )
+        )[0]
         result = pd.concat([kept[list(dict.fromkeys(options.keep))].reset_index(drop=True), result], axis=1)
     results.write(result, options.out, kind)
 

@@ -30,7 +30,7 @@ def _held_out(X: Any, y: Any, groups: Any, options: Namespace) -> Any:
 def compare(options: Namespace) -> None:
     results.check_output(options.report, report.REPORT, options.data, options.test)
     with warnings.catch_warnings(record=True) as caught:  # whoever reads the report should know of these too
-        X, y, by_row = tables.regression_rows(options.data, options)
+        X, y, by_row, notation = tables.regression_rows(options.data, options)
     for warning in caught:
         warnings.warn(warning.message, stacklevel=1)
     notes = [str(w.message).replace(f"{options.data}: left", "Left") + "." for w in caught]
@@ -48,7 +48,7 @@ def compare(options: Namespace) -> None:
             **vars(options)
             | {"weight": None, "group": None, "ignore": [], "inputs": list(X), "categorical": codes}
         )
-        test = tables.regression_rows(options.test, alike)[:2]
+        test = tables.regression_rows(options.test, alike, notation)[:2]
     model = settings.model(options, None, X.shape[1], br.Model(br.MLP((_COMPARED_UNITS,))))
     fits = {}
     for name in dict.fromkeys(options.methods):

@@ -2,6 +2,7 @@
 
 import warnings
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ def fit(options: Namespace) -> Any:
         raise ValueError(
             "a series takes --target and --inputs, but no --weight, --group, --categorical or --ignore"
         )
-    table = tables.series(options.data, options, [*options.target, *options.inputs], options.time)
+    table, notation = tables.series(options.data, options, [*options.target, *options.inputs], options.time)
     table = table[::-1] if options.time and table.index.is_monotonic_decreasing else table
     if table[options.target].iloc[-1].isna().all():
         note = "the last rows have no target, and count as a gap; a forecast begins after them"
@@ -30,7 +31,10 @@ def fit(options: Namespace) -> Any:
         options, method, table.shape[1], br.Model(br.MLP(bypass=True)) if has_bypass else None
     )
     with tables.blaming(options.data):
-        return br.timeseries.NARX(*_lags(options, y, u), model).fit(y, u, method, **settings.running(options))
+        fitted = br.timeseries.NARX(*_lags(options, y, u), model).fit(
+            y, u, method, **settings.running(options)
+        )
+    return replace(fitted, regression=replace(fitted.regression, notation=notation))
 
 
 def _lags(options: Namespace, y: Any, u: Any) -> tuple[Any, Any]:

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from bayesreg.data.dates import ORDERS, holds_times, times_in
+from bayesreg.data.notation import Notation
 from bayesreg.data.numbers import ABSENT, label_of, numbers_in
 from bayesreg.data.series import continued
 from bayesreg.data.tables import DataWarning
@@ -31,13 +32,21 @@ def _layout(options: Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in ("decimal", "encoding", "sheet", "header")}
 
 
-def read(path: Path, options: Namespace, columns: Sequence[str] | None, **more: Any) -> pd.DataFrame:
-    table = files.read(path, columns, keep_totals=options.keep_totals, **_layout(options), **more)
+def read(
+    path: Path,
+    options: Namespace,
+    columns: Sequence[str] | None,
+    earlier: Notation | None = None,
+    **more: Any,
+) -> tuple[pd.DataFrame, Notation]:
+    table, notation = files.read_like(
+        earlier, path, columns, keep_totals=options.keep_totals, **_layout(options), **more
+    )
     with blaming(path):
         for name in table.columns.difference(more.get("text", [])) if options.dates else ():
             if holds_times(table[name]):
                 table[name] = times_in(name, table[name], options.dates).values
-    return table
+    return table, notation
 
 
 def with_date_order(fit: Fit, order: str | None) -> Fit:
@@ -59,11 +68,15 @@ def numbers(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return table[list(names)].astype(float)
 
 
-def regression_rows(path: Path, options: Namespace) -> tuple[pd.DataFrame, Any, dict[str, Any]]:
-    """X, y, and `fit`'s options that have a value for each row."""
+def regression_rows(
+    path: Path, options: Namespace, earlier: Notation | None = None
+) -> tuple[pd.DataFrame, Any, dict[str, Any], Notation]:
+    """X, y, `fit`'s options that have a value for each row, and how the file wrote its numbers."""
     given, group = [*options.target, *filter(None, [options.weight])], [*filter(None, [options.group])]
     wanted = list(dict.fromkeys([*options.inputs, *given, *group])) if options.inputs else None
-    table = read(path, options, wanted, skip=options.ignore, text=[*options.categorical, *group])
+    table, notation = read(
+        path, options, wanted, earlier, skip=options.ignore, text=[*options.categorical, *group]
+    )
     with blaming(path):
         if absent := [name for name in (*given, *group, *options.categorical) if name not in table]:
             raise ValueError(f"there is no column {absent[0]!r}; the columns are {list(table)}")
@@ -80,7 +93,7 @@ def regression_rows(path: Path, options: Namespace) -> tuple[pd.DataFrame, Any, 
     y = table[options.target if len(options.target) > 1 else options.target[0]]
     by_row = {"sample_weight": table[options.weight]} if options.weight else {}
     by_row |= {"groups": table[options.group].map(_group_of)} if options.group else {}
-    return table.drop(columns=[*given, *group]), y, by_row
+    return table.drop(columns=[*given, *group]), y, by_row, notation
 
 
 def _group_of(cell: Any) -> str | None:
@@ -92,48 +105,55 @@ def new_rows(path: Path, options: Namespace, fit: Fit, also: Sequence[str] = ())
     encoding = fit.data.encoding
     if encoding is None or encoding.by_position:  # fitted to an array, so it knows no names
         table, names = (
-            read(path, options, None, text=also, keep_empty=True),
+            read(path, options, None, text=also, keep_empty=True)[0],
             encoding.given if encoding else fit.data.input_names,
         )
         return table[list(names)] if set(names) <= set(table) else table.drop(columns=list(also))
     columns = encoding.columns
     text = [column.name for column in columns if column.levels is not None]
-    return read(path, options, [column.name for column in columns], text=text, keep_empty=True)
+    return read(path, options, [column.name for column in columns], fit.notation, text=text, keep_empty=True)[
+        0
+    ]
 
 
 def series(
-    path: Path, options: Namespace, names: Sequence[str], time: str | None, order: str | None = None
-) -> pd.DataFrame:
+    path: Path,
+    options: Namespace,
+    names: Sequence[str],
+    time: str | None,
+    order: str | None = None,
+    earlier: Notation | None = None,
+) -> tuple[pd.DataFrame, Notation]:
     """These columns, indexed by the column `time` if one is named."""
-    table = read(path, options, [*names, *filter(None, [time])])
+    table, notation = read(path, options, [*names, *filter(None, [time])], earlier)
     with blaming(path):
         values = numbers(table, names)
         if time is None:
-            return values.reset_index(drop=True)
+            return values.reset_index(drop=True), notation
         times = table[time]
         if times.dtype.kind not in "iuf":
             times = pd.Series(times_in(time, times, order).values, table.index, name=time)
         if times.isna().any():
             raise ValueError(f"row {times.isna().idxmax()}, column {time!r} has no time")
         is_whole = times.dtype.kind == "f" and (times % 1 == 0).all()
-        return values.set_index(times.astype(int) if is_whole else times)
+        return values.set_index(times.astype(int) if is_whole else times), notation
 
 
 def later_series(path: Path, options: Namespace, names: Sequence[str], fitted: Any) -> pd.DataFrame:
     """Indexed by the fit's column of times, if this file has that too, or has one other column of dates."""
-    index = fitted.lagged.recordings[-1].index
+    index, earlier = fitted.lagged.recordings[-1].index, fitted.regression.notation
     if index.name is None:
-        return series(path, options, names, None)
+        return series(path, options, names, None, earlier=earlier)[0]
     with blaming(path), warnings.catch_warnings(action="ignore"):
         cells = files.cells_in(path, [index.name], **_layout(options))[0]
         found = [name for name in cells if name.casefold() == str(index.name).casefold()]
         found = found or [name for name in cells if index.dtype.kind == "M" and holds_times(cells[name])]
         if len(found) != 1:
-            return series(path, options, names, None)
+            return series(path, options, names, None, earlier=earlier)[0]
         # Where the day or the month could be first, the order that continues the series is meant.
         times, following = cells[found[0]], continued(index, 1)[0]
         orders = [
             o for o in ORDERS if holds_times(times) and following in times_in(found[0], times, o).values
         ]
     order = orders[0] if len(orders) == 1 else None
-    return series(path, options, names, found[0], order).rename_axis(index.name)
+    return series(path, options, names, found[0], order, earlier)[0].rename_axis(index.name)

@@ -102,7 +102,7 @@ class _Cells:
         if self.series.dtype.kind in "biuf":
             values = self.series.to_numpy(float, na_value=np.nan)
         else:
-            values = numbers_in(self.series)
+            values = numbers_in(self.series).values
         if np.isinf(values).any():
             row = self.series.index[np.argmax(np.isinf(values))]
             raise ValueError(f"X has an infinite value at row {row}, column {self.name!r}")

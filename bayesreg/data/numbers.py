@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -75,24 +75,47 @@ def marks_in(cells: pd.Series) -> set[str]:
     )
 
 
-def numbers_in(cells: pd.Series, shown: Collection[str] = (), usual: str = ".") -> Array:
-    """NaN where missing. If no cell shows the decimal mark, it is one of those `shown` elsewhere.
+def in_doubt(cells: pd.Series) -> Array:
+    """Where a cell is a different number by each decimal mark."""
+    return _differ(_readings(cells))
+
+
+class Numbers(NamedTuple):
+    """`values` are NaN where missing. `marks` are the decimal marks that the cells themselves show."""
+
+    values: Array
+    marks: set[str]
+    is_percentage: bool = False
+
+
+def numbers_in(
+    cells: pd.Series, shown: Collection[str] = (), usual: str = ".", is_given: bool = False
+) -> Numbers:
+    """If no cell shows the decimal mark, it is one of those `shown` elsewhere.
 
     Failing those it is the `usual` one, unless the other is there, and could part decimals or thousands.
+    A mark that `is_given` is overruled only where that changes no number.
     """
     presumed = set(shown) or ({".", ","} if _has(cells, _OTHER[usual]).any() else {usual})
-    if cells.dtype == TEXT and len(marks := marks_in(cells) or presumed) == 1:
+    own = marks_in(cells) if cells.dtype == TEXT else set()
+    if cells.dtype == TEXT and len(marks := own | presumed if is_given else own or presumed) == 1:
         with suppress(ValueError):  # the usual column is cast whole
             digits = cells.mask(cells.isin(GAPS))
             digits = digits.str.replace(".", "!").str.replace(",", ".") if "," in marks else digits
-            return digits.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+            return Numbers(digits.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan), own)
     readings = _readings(cells)
-    marks = _marks(readings) or presumed
+    own = _marks(readings)
+    marks = presumed if not own or (is_given and _differ(readings).any()) else own
     mark = min(sorted(marks, reverse=True), key=lambda mark: np.isnan(readings[mark]).sum())
+    has_sign = _has(cells, "%")
     values, other = readings[mark], readings[_OTHER[mark]]
     for is_faulty, reason in (
         (np.isnan(values) & np.isnan(other), "is not a number"),
-        (np.isnan(values), f"does not use the column's decimal mark, {mark!r}"),
+        (
+            np.isnan(values),
+            f"does not use the column's decimal mark, {mark!r}; mend it, or give another (--decimal)",
+        ),
+        (_lacks_sign(cells, has_sign) & (values != 0), "has no percent sign, though others in its column do"),
         (
             (values != other) & (len(marks) > 1),
             "could have decimals or thousands; give the decimal mark (--decimal)",
@@ -107,11 +130,22 @@ def numbers_in(cells: pd.Series, shown: Collection[str] = (), usual: str = ".") 
             raise ValueError(
                 f"{tidied(cells.iloc[at])!r} at row {cells.index[at]}, column {cells.name!r} {reason}"
             )
-    return values
+    return Numbers(values, own, bool(has_sign.any()))
+
+
+def _lacks_sign(cells: pd.Series, has_sign: pd.Series) -> Array:
+    """A spreadsheet's own numbers need none."""
+    if not has_sign.any():
+        return np.zeros(len(cells), bool)
+    return ~has_sign.to_numpy(bool) & (cells.dtype == TEXT or [isinstance(cell, str) for cell in cells])
 
 
 def _has(cells: pd.Series, mark: str) -> pd.Series:
     return cells.astype(TEXT).str.contains(mark, regex=False)
+
+
+def _differ(readings: dict[str, Array]) -> Array:
+    return (readings["."] < readings[","]) | (readings["."] > readings[","])
 
 
 def _marks(readings: dict[str, Array]) -> set[str]:

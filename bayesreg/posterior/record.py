@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.labels import labels_of
+from bayesreg.data.notation import Notation
 from bayesreg.data.options import check_count
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
@@ -55,6 +56,7 @@ class FitRecord:
     outliers: Array | None = None
     held_out_density: Array | None = None
     devices: tuple[str, ...] = ("cpu:0",)
+    notation: Notation | None = None
 
     @property
     def layers(self) -> dict[str, Array] | None:

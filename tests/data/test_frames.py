@@ -98,7 +98,7 @@ def test_identifiers_are_left_out_aloud_and_many_categories_are_capped(rng):
 )
 def test_numbers_are_read_back_in_every_convention(values, marks):
     cells = [f"{value:,.2f}".translate(str.maketrans(",.", marks)) for value in values]
-    found = numbers_in(pd.Series(cells), ".,")
+    found = numbers_in(pd.Series(cells), ".,").values
     np.testing.assert_array_equal(found, [float(f"{value:.2f}") for value in values])
 
 

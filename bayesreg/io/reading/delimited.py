@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from itertools import islice, zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 import chardetng_py
 import clevercsv
 import pandas as pd
 
+from bayesreg.data.notation import Notation
 from bayesreg.data.numbers import GAPS, TEXT, holds_numbers, marks_in
 from bayesreg.io.reading import layout
 from bayesreg.io.reading.parser import BLOCK_BYTES, LONGEST_CELL, TOO_LONG, Parser, rows_of
@@ -22,16 +23,14 @@ _TELLING_COLUMNS = 9
 _ONE_COLUMN = re.compile(r"[^;\t|\n,]+\n(?:(?:[\w.+?/-]+(?:,\d+)?)(?:\n|$))+")
 
 
-class Dialect(NamedTuple):
-    """A workbook has no delimiter. The decimal mark is None unless given, or shown by the first rows."""
-
-    delimiter: str = ""
-    decimal: str | None = None
-
-
 def cells(
-    content: bytes, header_row: int | None, encoding: str | None, decimal: str | None, text: Collection[str]
-) -> tuple[pd.DataFrame, layout.Header, Dialect]:
+    content: bytes,
+    header_row: int | None,
+    encoding: str | None,
+    decimal: str | None,
+    text: Collection[str],
+    earlier: Notation | None,
+) -> tuple[pd.DataFrame, layout.Header, Notation]:
     """The rows under the header, by their numbers; the header; and how they were written.
 
     A column is text, unless it has plain numbers only and is not named in `text`.
@@ -56,10 +55,11 @@ def cells(
     parser = Parser(content, delimiter, header.last_row, width)
     columns = dict(enumerate(zip_longest(*below, fillvalue="")))
     columns = {at: columns.get(at, ()) for at, name in header.names.items() if name not in text}
-    plain, mark, decimal = _plain_columns(columns, decimal, "," if delimiter == ";" else ".")
+    decimal = decimal or (earlier.decimal_with(delimiter) if earlier else None)
+    plain, mark, decimal = _plain_columns(columns, decimal, Notation(delimiter).usual_decimal)
     body, ragged = parser.quickly(plain, mark) or parser.as_text()
     _refuse_swallowed_rows(body, delimiter, ("\n" if b"\n" in content else "\r") * (b'"' in content))
-    return _with_ragged(body, ragged, header), header, Dialect(delimiter, decimal)
+    return _with_ragged(body, ragged, header), header, Notation(delimiter, decimal)
 
 
 def _plain_columns(

@@ -1,4 +1,4 @@
-"""`read`: a file's cells as columns of numbers and of text."""
+"""`read`: a table from a file of any kind."""
 
 import bz2
 import gzip
@@ -6,18 +6,19 @@ import io
 import lzma
 import zlib
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from bayesreg.data.numbers import ABSENT, GAPS, TEXT, holds_numbers, marks_in, numbers_in, tidied
+from bayesreg.data.notation import Notation
+from bayesreg.data.numbers import tidied
 from bayesreg.data.options import check_choice
-from bayesreg.io.reading import delimited, layout, totals, workbooks
+from bayesreg.io.reading import conversion, delimited, layout, totals, workbooks
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_ABSENT = [spelling for spelling in GAPS if spelling.lower() in ABSENT]
 
 
 def read(
@@ -48,49 +49,72 @@ def read(
     keep_empty, keep_totals : bool
         Keep rows of empty cells within the table; and rows that look like totals.
     """
+    options = {"decimal": decimal, "encoding": encoding, "sheet": sheet, "header": header}
+    return read_like(
+        None, path, columns, skip, text, keep_totals=keep_totals, keep_empty=keep_empty, **options
+    )[0]
+
+
+def read_like(
+    earlier: Notation | None,
+    path: Any,
+    names: Collection[str] | None,
+    skip: Collection[str] = (),
+    text: Collection[str] = (),
+    keep_totals: bool = False,
+    **options: Any,
+) -> tuple[pd.DataFrame, Notation]:
+    """As `read`, with the file's notation, which must not conflict with that of an `earlier` file."""
+    decimal = options.get("decimal")
     check_choice("decimal", decimal or ".", (".", ","))
     try:
-        cells, dialect = cells_in(
-            path,
-            columns or (),
-            encoding,
-            sheet,
-            text=text,
-            decimal=decimal,
-            header=header,
-            keep_empty=keep_empty,
-        )
-        asked = {tidied(name): name for name in (*(columns or ()), *skip, *text)}
-        cells.columns = [name if name in asked.values() else asked.get(tidied(name), name) for name in cells]
-        if absent := [name for name in (*(columns or ()), *skip) if name not in cells]:
-            raise ValueError(f"there is no column {absent[0]!r}; the columns are {list(cells)}")
-        names = [name for name in cells if (columns is None or name in columns) and name not in skip]
-        table = _typed(cells, names, text, decimal or dialect.decimal, dialect.delimiter)
+        cells, notation = _named_cells(path, names, skip, text, earlier=earlier, **options)
+        names = [name for name in cells if (names is None or name in names) and name not in skip]
+        given = decimal or (earlier and earlier.decimal_with(notation.delimiter))
+        table, notation = conversion.typed(cells, names, text, notation, given or None)
+        if earlier is not None:
+            conversion.check_percent_signs(table, notation, earlier)
+            if not decimal and conversion.may_conflict(notation, earlier):
+                numeric = list(table.select_dtypes(float))
+                as_typed = _named_cells(path, names, skip, numeric, **options)[0]
+                conversion.refuse_doubtful(as_typed[numeric], earlier.decimal)
         if not keep_totals:
             totals.refuse(table)
-        return table
+        return table, notation
     except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
         raise ValueError(f"{path}: {error}") from None
 
 
+def _named_cells(
+    path: Any, names: Collection[str] | None, skip: Collection[str], text: Collection[str], **options: Any
+) -> tuple[pd.DataFrame, Notation]:
+    """With the columns' names spelt as they were asked for."""
+    cells, notation = cells_in(path, names or (), text=text, **options)
+    asked = {tidied(name): name for name in (*(names or ()), *skip, *text)}
+    cells.columns = [name if name in asked.values() else asked.get(tidied(name), name) for name in cells]
+    if absent := [name for name in (*(names or ()), *skip) if name not in cells]:
+        raise ValueError(f"there is no column {absent[0]!r}; the columns are {list(cells)}")
+    return cells, replace(notation, percentages=tuple(asked.get(name, name) for name in notation.percentages))
+
+
 def cells_in(
     path: Any, wanted: Collection[str] = (), encoding: Any = None, sheet: Any = None, **options: Any
-) -> tuple[pd.DataFrame, delimited.Dialect]:
+) -> tuple[pd.DataFrame, Notation]:
     """The `options` are `read`'s."""
     with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as file:
-        content, dialect = file.read(), delimited.Dialect()
+        content = file.read()
     if content.startswith(b"PAR1"):
-        return _parquet(io.BytesIO(content), wanted), dialect
+        return _parquet(io.BytesIO(content), wanted), Notation()
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError("it is an xls or an encrypted workbook; save it as xlsx or CSV")
     if content.startswith(b"PK\x03\x04"):
-        body, header = workbooks.cells(io.BytesIO(content), sheet, options.get("header"))
+        body, header, notation = workbooks.cells(io.BytesIO(content), sheet, options.get("header"))
     else:
         text = set(map(tidied, options.get("text", ())))
-        body, header, dialect = delimited.cells(
-            content, options.get("header"), encoding, options.get("decimal"), text
+        body, header, notation = delimited.cells(
+            content, options.get("header"), encoding, options.get("decimal"), text, options.get("earlier")
         )
-    return layout.named(body, header, options.get("keep_empty", False)), dialect
+    return layout.named(body, header, options.get("keep_empty", False)), notation
 
 
 def _parquet(file: Any, wanted: Collection[str]) -> pd.DataFrame:
@@ -100,22 +124,3 @@ def _parquet(file: Any, wanted: Collection[str]) -> pd.DataFrame:
         raise ValueError(f"it is not a whole Parquet file ({error})") from None
     frame = frame.reset_index([name for name in frame.index.names if name in wanted and name not in frame])
     return frame if any(frame.index.names) else frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
-
-
-def _typed(
-    cells: pd.DataFrame, names: list[str], text: Collection[str], decimal: str | None, delimiter: str
-) -> pd.DataFrame:
-    untyped = [name for name, kind in cells.dtypes.items() if kind.kind == "O" and kind != "category"]
-    numeric = [name for name in untyped if name not in text and holds_numbers(cells[name])]
-    shown = {decimal} if decimal else {mark for name in numeric for mark in marks_in(cells[name])}
-
-    def typed(column: pd.Series) -> Any:
-        if column.name in numeric:  # semicolons go with decimal commas, so there "1.234" is in doubt
-            return numbers_in(column, shown, "," if delimiter == ";" else ".")
-        words = column if delimiter else column.astype(object).map(tidied, "ignore").astype(TEXT)
-        return words.mask(words.isin([""] if column.name in text else _ABSENT)).array
-
-    table = cells[names].copy(deep=False)
-    for name in filter({*untyped, *text}.__contains__, names):
-        table[name] = typed(cells[name])
-    return table

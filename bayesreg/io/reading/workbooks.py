@@ -5,12 +5,15 @@ from zipfile import BadZipFile
 
 import pandas as pd
 
+from bayesreg.data.notation import Notation
 from bayesreg.data.options import check_choice
 from bayesreg.io.reading import layout
 
 
-def cells(file: Any, sheet: str | None, header_row: int | None) -> tuple[pd.DataFrame, layout.Header]:
-    """The rows under the header, by their numbers, and the header."""
+def cells(
+    file: Any, sheet: str | None, header_row: int | None
+) -> tuple[pd.DataFrame, layout.Header, Notation]:
+    """The rows under the header, by their numbers; the header; and which columns show percentages."""
     import openpyxl
 
     try:
@@ -38,4 +41,9 @@ def cells(file: Any, sheet: str | None, header_row: int | None) -> tuple[pd.Data
     grid = grid.rename(columns=lambda at: at - 1)
     rows = grid[: layout.SAMPLE_ROWS].reindex(columns=range(max(grid.columns, default=0) + 1), fill_value="")
     header = layout.find_header(list(zip(rows.index, rows.to_numpy().tolist(), strict=True)), header_row)
-    return grid.reindex(range(header.last_row + 1, grid.index[-1] + 1), fill_value=""), header
+    body = grid.reindex(range(header.last_row + 1, grid.index[-1] + 1), fill_value="")
+    numbers = (found[at] for at in values if header.last_row < at[0] < header.last_row + layout.SAMPLE_ROWS)
+    shown = {
+        cell.column - 1 for cell in numbers if cell.data_type == "n" and cell.number_format.endswith("0%")
+    }
+    return body, header, Notation(percentages=tuple(name for at, name in header.names.items() if at in shown))

@@ -64,6 +64,7 @@ RECORDS = {
     "Fields": Record("data.fields.Fields", "entries constants is_vector"),
     "Lagged": Record("data.lags.Lagged", "channels recordings lags"),
     "Lags": Record("data.lags.Lags", "terms outputs"),
+    "Notation": Record("data.notation.Notation", "delimiter decimal percentages"),
     "Scaling": Record(
         "data.scaling.Scaling",
         "x_mean x_gain y_mean y_scale warp axes axes_gain axes_span_rows columns",
@@ -116,7 +117,7 @@ RECORDS = {
         "weight_precision strength noise_precision log_evidence log_symmetry effective_parameters "
         "effective_parameters_by_group history members shares diagnostics sample_stats is_committee "
         "notes pinned held_out devices",
-        {"outliers": None, "held_out_density": None},
+        {"outliers": None, "held_out_density": None, "notation": None},
     ),
     "GaussianPosterior": Record(
         "posterior.gaussian.GaussianPosterior",

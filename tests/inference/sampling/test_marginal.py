@@ -11,7 +11,7 @@ def test_vectorised_chains_give_lapack_no_batch_to_deadlock_on(rng, float64):
     features, y = rng.normal(size=(5, 3, 7)), rng.normal(size=7)
     together = jax.jit(jax.vmap(lambda F: log_marginal(Regression(F, np.ones(1), np.ones(1), np.ones(3), y))))
     calls = re.findall(
-        r"custom_call @lapack.*", together.trace(features).lower(lowering_platforms=["cpu"]).as_text()
+        r"custom_call @lapack.*", together.trace(features).lower(lowering_platforms=("cpu",)).as_text()
     )
     assert calls and not any("5x3x3" in call for call in calls)
     expected = [
