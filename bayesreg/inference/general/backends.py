@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesreg.inference.general import starts
+from bayesreg.inference.general import anchors, starts
 from bayesreg.inference.general.marginal import Marginal
 from bayesreg.inference.general.results import fit_of, node_at
 from bayesreg.inference.general.search import Mode, Search
@@ -99,9 +99,7 @@ def _evidence_search(search: Search, method: Any, run: Run) -> tuple[Ending, Mar
 
 def _restarts(method: Any, problem: ProgramProblem) -> int:
     """A network can take over part of a law in several ways, and each mode alone is too sure of the law."""
-    networks = tuple(f"{name}/" for name in problem.bound.networks)
-    has_law = any(not site.name.startswith(networks) for site in split_of(problem.bound).weights)
-    is_shared = networks and has_law and method.init is None
+    is_shared = anchors.in_law(split_of(problem.bound)).any() and method.init is None
     return max(method.restarts, _RESTARTS_BESIDE_A_LAW) if is_shared else method.restarts
 
 
@@ -127,6 +125,7 @@ def evidence(method: Any, problem: ProgramProblem, run: Run) -> Fit:
             nodes = [
                 node_at(s, e.mode, _every(s), share) for (s, e, _), share in zip(found, shares, strict=True)
             ]
+            nodes = anchors.widened(problem, [one[1].mode for one in found], nodes, run)
     log_evidence = ending.mode.log_evidence + (problem.stock.log_jacobian if problem.stock else 0.0)
     return fit_of(method, search, _judged(search, ending), nodes, rng, log_evidence=log_evidence)
 
@@ -202,7 +201,8 @@ def maximum_a_posteriori(method: Any, problem: ProgramProblem, run: Run) -> Fit:
             _evidence_rule(search, search.mode(), noise)
         mode = search.mode()
     ending = _judged(search, ending)
-    return fit_of(method, search, ending, [node_at(search, mode, ~runaways())], run.rng(_DRAW_STREAM))
+    nodes = anchors.widened(problem, [mode], [node_at(search, mode, ~runaways())], run)
+    return fit_of(method, search, ending, nodes, run.rng(_DRAW_STREAM))
 
 
 def regularized(method: Any, problem: ProgramProblem, run: Run, strength: float | None) -> Fit:
@@ -225,7 +225,7 @@ def regularized(method: Any, problem: ProgramProblem, run: Run, strength: float 
 
         set_power()
         ending = _follow(search, method, run, rule)
-    nodes = [node_at(search, ending.mode, noise)]
+    nodes = anchors.widened(problem, [ending.mode], [node_at(search, ending.mode, noise)], run)
     fields: dict[str, Any] = {}
     if problem.stock is not None and strength is not None:  # the strength stands in for the precisions
         fields = {"weight_precision": None, "strength": dict.fromkeys(problem.stock.group_names, strength)}

@@ -64,7 +64,10 @@ class Mode:
 
 
 class Search:
-    """It is its own `Loss`. `power` multiplies the log prior of the weights."""
+    """It is its own `Loss`. `power` multiplies the weights' log prior.
+
+    `linear_term` times the weights is added to the log density, which moves a normal prior's centre.
+    """
 
     def __init__(
         self, problem: ProgramProblem, weights: Array, hyperparameters: Array, on_step: Callable[[], Any]
@@ -77,6 +80,7 @@ class Search:
             Penalty(np.zeros(len(weights))),
         )
         self._inputs, self.power = jax.device_put(problem.inputs), 1.0
+        self.linear_term = np.zeros(len(weights))
         self.reset_damping()
         self.move_to(weights, hyperparameters)
 
@@ -104,7 +108,7 @@ class Search:
         # Under a log link the cost is flat on one side, so a leap far past the data looks like a gain.
         if abs(point.values[-1] - self.point.values[-1]) > _MOST_LINKED_STEP:
             return np.inf
-        return float(point.values[0] + self.power * point.values[1])
+        return float(point.values[0] + self.power * point.values[1] - self.linear_term @ point.weights)
 
     def geodesic_term(self, point: Point, direction: Array, expansion: Expansion) -> Array | None:
         if self.split.is_linear or self.split.through is None:
@@ -125,7 +129,7 @@ class Search:
             moves = np.ones(len(descent), bool) if only is None else only
             if only is not None:
                 curvature = np.where(np.outer(only, only), curvature, np.diag(curvature.diagonal()))
-            expansion = Expansion(curvature, descent * moves, moves)
+            expansion = Expansion(curvature, (descent + self.linear_term) * moves, moves)
             point, gain = self._minimiser.step(self, self._no_penalty, self.point, expansion)
             if point is not self.point:
                 self.point, self._expansions = point, {}
