@@ -29,7 +29,7 @@ def test_the_laws_intervals_from_different_seeds_agree(rng):
 
 def test_anchored_gaussians_sum_to_a_linear_models_posterior(rng, monkeypatch):
     def lines(X, y=None):
-        prior = br.priors.Gaussian("all", br.hyper.Fixed(4.0))
+        prior = br.priors.Gaussian("all", 4.0)
         f = numpyro.sample("slope", dist.Normal(0, 3)) * X[:, 0]
         f += br.latent_function("g", X, br.Linear(intercept=False), prior)
         numpyro.sample("y", dist.Normal(f, 0.5), obs=y)
