@@ -1,6 +1,7 @@
 """`BayesianRegressor`: `fit` behind scikit-learn's interface."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -11,8 +12,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesreg.choices import method_named, model_named
 from bayesreg.data.labels import check_same_order, labels_of
+from bayesreg.data.typing import NumPyroModel, TableLike
+from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.fitting import fit
+from bayesreg.inference.method import Method
 from bayesreg.posterior.prediction import Prediction
+from bayesreg.runtime.typing import DeviceLike
 
 
 class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -48,18 +53,18 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def __init__(
         self,
-        model: Any = None,
-        method: Any = None,
+        model: NumPyroModel | None = None,
+        method: Method | Committee | str | None = None,
         *,
-        hidden: Any = None,
+        hidden: int | Sequence[int] | None = None,
         activation: str | None = None,
         prior: str | None = None,
         groups: str | None = None,
         noise: str | None = None,
         standardize: bool | None = None,
         time_budget: float | None = None,
-        device: Any = None,
-        random_state: Any = 0,
+        device: DeviceLike | None = None,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.model, self.method, self.hidden, self.activation = model, method, hidden, activation
         self.prior, self.groups, self.noise, self.standardize = prior, groups, noise, standardize
@@ -71,7 +76,9 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         without.device = None
         return BaseEstimator.__sklearn_clone__(without).set_params(device=self.device)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: TableLike, y: TableLike, sample_weight: TableLike = None, groups: TableLike = None
+    ) -> Self:
         """A data frame may have categories and missing values. A row's weight is how often it counts.
 
         `groups` labels the rows that belong together, as for `bayesreg.fit`. It has nothing to do with the
@@ -109,19 +116,19 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         )
         return self
 
-    def predict_distribution(self, X: Any) -> Prediction:
+    def predict_distribution(self, X: TableLike) -> Prediction:
         """With intervals, densities and the flag for extrapolation. A frame's columns are matched by name."""
         check_is_fitted(self)
         encoding = self.fit_.data.encoding
         is_named = nw.dependencies.is_into_dataframe(X) and encoding is not None and not encoding.by_position
         return self.fit_.predict(X if is_named else validate_data(self, X, dtype=float, reset=False))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: TableLike, sample_weight: TableLike = None) -> float:
         """R squared."""
         check_same_order(X=labels_of(X), y=labels_of(y), sample_weight=labels_of(sample_weight))
         return float(super().score(X, y, sample_weight))
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: TableLike, return_std: bool = False) -> Any:
         """The mean and, with `return_std`, the deviation of a new observation, noise included."""
         check_is_fitted(self)
         if nw.dependencies.is_into_dataframe(X):

@@ -1,7 +1,6 @@
 """One table for several fits of the same data."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ import pandas as pd
 from bayesreg.assess.leave_one_out import loo
 from bayesreg.data.options import check_instance, check_probability
 from bayesreg.data.tables import Array, Table, encoded
+from bayesreg.data.typing import Pair, TableLike
 from bayesreg.posterior.prediction import Prediction
 from bayesreg.results.fit import Fit
 from bayesreg.results.summary import describe
@@ -26,10 +26,10 @@ _DISTANCE_ROWS = 2000
 
 def compare(
     fits: Mapping[str, Fit],
-    test: tuple[Any, Any] | None = None,
+    test: Pair | None = None,
     *,
     probability: float = 0.9,
-    groups: Any = None,
+    groups: TableLike = None,
 ) -> pd.DataFrame:
     """Compare fits of the same data, one row for each. A cell that does not apply is empty.
 
@@ -95,7 +95,7 @@ def spread_rows(fit: Fit) -> Table:
     return encoded(fit.data.X[:: -(-len(fit.data.X) // _DISTANCE_ROWS)])
 
 
-def _check(fits: Any) -> None:
+def _check(fits: Mapping[str, Fit]) -> None:
     check_instance("fits", fits, Mapping, 'a mapping of names to fits, such as {"evidence": fit}')
     if not fits:
         raise ValueError("fits is empty")
@@ -118,7 +118,7 @@ def _same_model(fit: Fit, reference: Fit) -> bool:
     return bool(fit.model == reference.model) and np.array_equal(fit.scaling.x_gain, reference.scaling.x_gain)
 
 
-def _own_scores(fit: Fit, groups: Any) -> dict[str, Any]:
+def _own_scores(fit: Fit, groups: TableLike) -> dict[str, object]:
     left_out = loo(fit, groups=groups)
     scores = {
         "converged": fit.converged,
@@ -144,7 +144,7 @@ def _own_scores(fit: Fit, groups: Any) -> dict[str, Any]:
     return scores
 
 
-def _test_scores(fit: Fit, prediction: Prediction, y: Any, probability: float) -> dict[str, float]:
+def _test_scores(fit: Fit, prediction: Prediction, y: TableLike, probability: float) -> dict[str, float]:
     targets: Array = fit.data.shaped_like_y(fit.data.new_targets(y, len(prediction.mean)))
     return {
         "rmse": float(np.sqrt(np.mean((targets - prediction.mean) ** 2))),

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from bayesreg.assess.resampling import cross_validate, validation_error
+from bayesreg.assess.resampling import Folds, cross_validate, validation_error
 from bayesreg.data.options import check_instance
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Floats, Pair, TableLike
 from bayesreg.inference.cost import Cost
 from bayesreg.inference.jackknife import leave_groups_out
 from bayesreg.inference.refitting import problem_of, working_on
@@ -50,7 +50,7 @@ class Solution:
         counts, total = problem.data.row_weights, problem.count
         left = (1 - leverage * np.minimum(counts, 1))[:, counts > 0]
 
-        def mean(factor: Any) -> float:
+        def mean(factor: Floats) -> float:
             return float(np.sum(squares[:, counts > 0] * factor @ counts[counts > 0])) / total
 
         def over(above: float, below: float) -> float:
@@ -122,7 +122,7 @@ def check_solution(fit: Fit) -> None:
 
 
 def generalization(
-    fit: Fit, *, validation: Any = None, folds: Any = None, groups: Any = None
+    fit: Fit, *, validation: Pair | None = None, folds: Folds | None = None, groups: TableLike = None
 ) -> dict[str, float]:
     """Estimates of the mean squared error on new rows, in y's units squared.
 

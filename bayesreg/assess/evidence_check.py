@@ -1,11 +1,11 @@
 """The exact log evidence, by tempering, as a check on the Laplace approximation to it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from bayesreg.data.options import check_count, check_instance, check_positive
+from bayesreg.data.tables import Array
 from bayesreg.inference.refitting import problem_of, working_on
 from bayesreg.inference.sampling import starts, tempering
 from bayesreg.inference.sampling.methods import HMC
@@ -96,7 +96,7 @@ def exact_evidence(
         return estimate(sampler.sample(are_enough))
 
 
-def _hyperparameters(fit: Fit) -> dict[str, Any]:
+def _hyperparameters(fit: Fit) -> dict[str, Array]:
     posterior = (fit.members or [fit])[0].posterior
     assert isinstance(posterior, GaussianPosterior)
     held = {"weight_precision": posterior.weight_precision}

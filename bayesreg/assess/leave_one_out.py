@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -10,6 +9,7 @@ from scipy import special
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_instance
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import TableLike
 from bayesreg.posterior.base import row_blocks
 from bayesreg.posterior.programs import ProgramDraws
 from bayesreg.results.fit import Fit
@@ -42,7 +42,7 @@ class LeaveOneOut:
         return float(np.sqrt(len(totals) * totals.var()))
 
 
-def loo(fit: Fit, *, groups: Any = None) -> LeaveOneOut:
+def loo(fit: Fit, *, groups: TableLike = None) -> LeaveOneOut:
     """ArviZ's PSIS-LOO, over blocks of rows so that memory stays bounded.
 
     A Gaussian posterior is scored through its linearised network, with the hyperparameters held. That

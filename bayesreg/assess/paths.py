@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayesreg.assess.estimates import ALGEBRAIC, Solution
-from bayesreg.assess.resampling import cross_validate
+from bayesreg.assess.resampling import Folds, cross_validate
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_choice, check_instance
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Pair, TableLike
 from bayesreg.inference import fitting
 from bayesreg.inference.cost import Cost
 from bayesreg.inference.descent import Descent
@@ -32,8 +34,8 @@ class Criterion:
     """One estimate of the error, with what it needs."""
 
     by: str
-    validation: Any = None
-    folds: Any = 10
+    validation: Pair | None = None
+    folds: Folds = 10
 
     def __post_init__(self) -> None:
         check_choice("by", self.by, (*ALGEBRAIC, "validation", "kfold"))
@@ -95,7 +97,7 @@ class Path(Sequence[Fit]):
             table.insert(0, "strength", [np.exp(np.log(s.cost.strengths).mean()) for s in self.solutions])
         return table
 
-    def scores(self, by: str = "loo", *, validation: Any = None, folds: Any = 10) -> Array:
+    def scores(self, by: str = "loo", *, validation: Pair | None = None, folds: Folds = 10) -> Array:
         """Each network's estimated error: `by` is a key of `generalization`, "validation" or "kfold"."""
         criterion = Criterion(by, validation, folds)
         if by in ALGEBRAIC:
@@ -103,7 +105,7 @@ class Path(Sequence[Fit]):
         with working_on(self.origin) as run:
             return np.array([criterion(self, solution, run) for solution in self.solutions])
 
-    def best(self, by: str = "loo", *, validation: Any = None, folds: Any = 10) -> Fit:
+    def best(self, by: str = "loo", *, validation: Pair | None = None, folds: Folds = 10) -> Fit:
         """The network with the least of `scores`."""
         return self[least(self.scores(by, validation=validation, folds=folds), by)]
 
@@ -121,7 +123,7 @@ def solved(method: Regularized, cost: Cost, start: Array, run: Run) -> Solution:
     return Solution(cost, method.descend(Descent(cost, start), run).weights)
 
 
-def check_strengths(strengths: Any) -> list[float]:
+def check_strengths(strengths: ArrayLike) -> list[float]:
     values = sorted(np.atleast_1d(as_positive("strengths", strengths)).tolist())
     if not values:
         raise ValueError("strengths is empty")
@@ -142,10 +144,10 @@ def warm_started(
 
 
 def regularization_path(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: TableLike,
     model: Model | None = None,
-    strengths: Any = STRENGTHS,
+    strengths: ArrayLike = STRENGTHS,
     method: Regularized | None = None,
     **options: Any,
 ) -> Path:

@@ -1,9 +1,9 @@
 """Errors on rows that a fit has not seen: validation, cross-validation, bias and variance."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,12 +11,23 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.groups import dealt, members_of
 from bayesreg.data.options import check_count, check_instance
 from bayesreg.data.tables import Array, encoded
+from bayesreg.data.typing import Indices, Pair, TableLike
 from bayesreg.inference.method import Optimizing
 from bayesreg.inference.refitting import refit, working_on
 from bayesreg.results.fit import Fit
 
 
-def validation_error(fit: Fit, validation: Any) -> float:
+class Splitter(Protocol):
+    """As scikit-learn's."""
+
+    def split(self, X: Array, y: Array, groups: Array = ..., /) -> Iterable[tuple[Array, Array]]: ...
+
+
+# A number of folds, "loo", a splitter, or the training and test rows of each fold.
+Folds = int | str | Splitter | Iterable[tuple[Indices, Indices]]
+
+
+def validation_error(fit: Fit, validation: Pair) -> float:
     """The mean squared error on a pair (X, y)."""
     data = fit.data.new_rows("validation", validation)
     return float(np.mean((fit.predict(data.inputs).mean - data.shaped_like_y(data.y)) ** 2))
@@ -35,7 +46,7 @@ class CrossValidation:
 
 
 def cross_validate(
-    fit: Fit, folds: Any = 10, *, groups: Any = None, seed: int = 0, progress: bool = True
+    fit: Fit, folds: Folds = 10, *, groups: TableLike = None, seed: int = 0, progress: bool = True
 ) -> CrossValidation:
     """Fit again without each fold in turn, by the same method but from a fresh start.
 
@@ -107,7 +118,7 @@ def _splits(data: Dataset, folds: Any, seed: int) -> list[tuple[Array | None, Ar
 
 
 def _refit_and_predict(
-    fit: Fit, task: Any, count: int, seed: int, progress: bool
+    fit: Fit, task: Callable[[int], tuple[Dataset, Array]], count: int, seed: int, progress: bool
 ) -> list[tuple[Array, bool]]:
     """`task(number)` gives the training data and the rows to predict."""
     with working_on(fit, seed, progress=progress) as run, run.bar("refitting", " fits", count) as bar:
@@ -134,9 +145,9 @@ class BiasVariance:
 
 def bias_variance(
     fit: Fit,
-    X: Any,
-    truth: Any,
-    training_sets: int | Sequence[Any] = 30,
+    X: TableLike,
+    truth: TableLike,
+    training_sets: int | Sequence[Pair] = 30,
     *,
     seed: int = 0,
     progress: bool = True,

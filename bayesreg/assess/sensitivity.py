@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
@@ -10,12 +9,13 @@ import pandas as pd
 
 from bayesreg.assess.comparison import distances, spread_rows
 from bayesreg.data.options import check_instance
+from bayesreg.data.typing import TableLike
 from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.map import MAP
 from bayesreg.inference.refitting import fresh_method, problem_of, working_on
 from bayesreg.inference.sampling.methods import Sampling
-from bayesreg.model.hyperpriors import Fixed, Gamma, Hyperprior, NonInformative
+from bayesreg.model.hyperpriors import Fixed, Gamma, Hyperprior, HyperpriorLike, NonInformative
 from bayesreg.model.model import Model
 from bayesreg.results.fit import Fit
 
@@ -25,9 +25,9 @@ _SAME = "same, another seed"
 
 def hyperprior_sensitivity(
     fit: Fit,
-    X: Any = None,
+    X: TableLike = None,
     *,
-    alternatives: Mapping[str, Any] | None = None,
+    alternatives: Mapping[str, HyperpriorLike] | None = None,
     time_budget: float | None = None,
     seed: int = 1,
     progress: bool = True,
@@ -83,7 +83,7 @@ def hyperprior_sensitivity(
     return table.assign(matters=moved | (spread > spread[_SAME] + np.log1p(_NOTICEABLE_SPREAD)))
 
 
-def _alternatives(hyperprior: Hyperprior, halving: float) -> dict[str, Any]:
+def _alternatives(hyperprior: Hyperprior, halving: float) -> Mapping[str, HyperpriorLike]:
     """Multiplying alpha by `halving` halves the weights."""
     if isinstance(hyperprior, NonInformative):
         low, high = hyperprior.low, hyperprior.high
@@ -101,7 +101,7 @@ def _alternatives(hyperprior: Hyperprior, halving: float) -> dict[str, Any]:
     return found
 
 
-def _scaled(hyperprior: Any, factor: float) -> Any:
+def _scaled(hyperprior: Hyperprior, factor: float) -> Hyperprior:
     if isinstance(hyperprior, Gamma):
         return replace(hyperprior, rate=np.divide(hyperprior.rate, factor).tolist())
     if isinstance(hyperprior, Fixed):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize
 
 from bayesreg.assess.estimates import Solution, check_solution
@@ -18,8 +19,10 @@ from bayesreg.assess.paths import (
     validation_cost,
     warm_started,
 )
+from bayesreg.assess.resampling import Folds
 from bayesreg.data.options import check_count
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Pair, TableLike
 from bayesreg.inference.cost import Cost
 from bayesreg.inference.refitting import working_on
 from bayesreg.inference.regularized import Regularized
@@ -30,14 +33,14 @@ _LOG_STRENGTHS = (np.log(1e-12), np.log(1e4))
 
 
 def tune(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: TableLike,
     model: Model | None = None,
     by: str = "loo",
     *,
-    validation: Any = None,
-    folds: Any = 10,
-    strengths: Any = STRENGTHS,
+    validation: Pair | None = None,
+    folds: Folds = 10,
+    strengths: ArrayLike = STRENGTHS,
     method: Regularized | None = None,
     **options: Any,
 ) -> Fit:
@@ -93,7 +96,7 @@ def validation_gradient(solution: Solution, judge: Cost) -> tuple[float, Array]:
     )[:-1]
 
 
-def tune_groups(fit: Fit, validation: Any, *, max_steps: int = 30) -> Fit:
+def tune_groups(fit: Fit, validation: Pair, *, max_steps: int = 30) -> Fit:
     """A regularised fit with a xi for each group, found by descending the validation error's gradient.
 
     Parameters

@@ -12,6 +12,7 @@ import scipy
 from scipy.linalg import blas, cython_blas, cython_lapack, lapack
 
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Floats
 
 _LEAST_TO_SPLIT = 48
 _IS_WIDE = scipy.show_config("dicts")["Build Dependencies"]["blas"].get("cython blas ilp64")
@@ -31,12 +32,12 @@ def _routine(name: str, kind: str, arguments: int) -> Callable[..., None]:
 
 
 @cache
-def _int(value: int) -> Any:
+def _int(value: int) -> object:
     return ctypes.byref(_Integer(value))
 
 
 @cache
-def _real(value: float, kind: str) -> Any:
+def _real(value: float, kind: str) -> object:
     return ctypes.byref((ctypes.c_double if kind == "d" else ctypes.c_float)(value))
 
 
@@ -76,11 +77,11 @@ def _upper(size: int) -> Array:
 class Factor(ABC):
     @classmethod
     @abstractmethod
-    def attempt(cls, matrix: Any, diagonal: Any) -> Self | None:
+    def attempt(cls, matrix: Any, diagonal: Floats) -> Self | None:
         """Factor ``matrix + diag(diagonal)``, if that is positive definite."""
 
     @classmethod
-    def of(cls, matrix: Any, diagonal: Any) -> Self:
+    def of(cls, matrix: Any, diagonal: Floats) -> Self:
         """Factor a sum that is positive definite but for rounding, adding as little as that takes."""
         if (factor := cls.attempt(matrix, diagonal)) is not None:
             return factor
@@ -99,7 +100,7 @@ class Cholesky(Factor):
     packed: Array
 
     @classmethod
-    def attempt(cls, matrix: Array, diagonal: Any) -> Self | None:
+    def attempt(cls, matrix: Array, diagonal: Floats) -> Self | None:
         work = np.array(matrix, dtype=np.float32 if matrix.dtype == np.float32 else float, order="C")
         size, info = len(work), _Integer(0)
         pivots = work.reshape(-1)[:: size + 1]

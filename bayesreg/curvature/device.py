@@ -1,18 +1,20 @@
 """Curvature that stays on an accelerator and is factored there, so that a step moves only vectors."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_solve, solve_triangular
+from numpy.typing import DTypeLike
 
 from bayesreg.curvature.cholesky import Factor
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Floats
 
 
-def current() -> Any:
+def current() -> jax.Device:
     """The device that JAX computes on in this thread."""
     chosen = jax.config.values["jax_default_device"]
     return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
@@ -39,7 +41,7 @@ class DeviceMatrix:
     def __mul__(self, ratio: float) -> Self:
         return replace(self, gain=self.gain * ratio)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self.gain * jax.device_get(self.matrix), dtype)
 
     def diagonal(self) -> Array:
@@ -71,7 +73,7 @@ class DeviceCholesky(Factor):
     log_determinant: float
 
     @classmethod
-    def attempt(cls, matrix: DeviceMatrix, diagonal: Array) -> Self | None:
+    def attempt(cls, matrix: DeviceMatrix, diagonal: Floats) -> Self | None:
         lower, log_determinant = _factor(matrix.matrix, np.float64(matrix.gain), diagonal)
         found = float(jax.device_get(log_determinant))
         return cls(lower, found) if np.isfinite(found) else None

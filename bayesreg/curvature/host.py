@@ -10,6 +10,7 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bayesreg.curvature.cholesky import triangular_product
 from bayesreg.curvature.rows import Rows
@@ -65,7 +66,7 @@ class _Pass:
         parts += [(factor @ feature.T).ravel() for feature in self.features]
         return np.concatenate([*parts, np.add.reduce(factor, 1)] if self.layout.intercepts else parts)
 
-    def jacobians(self, scale: Array, kind: Any = float) -> Iterator[Array]:
+    def jacobians(self, scale: Array, kind: DTypeLike = float) -> Iterator[Array]:
         """For each output in turn, (weights, rows) times that output's `scale`."""
         layout, rows = self.layout, self.values.shape[1]
         layers = [layer.astype(kind, copy=False) for layer in self.layers]
@@ -116,7 +117,7 @@ class HostRows(Rows):
         self._keeps = self.count * sum(getattr(function.network, "hidden", ())) <= _MOST_KEPT
         self._latest = threading.local()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return HostRows, (self._layout, self._X)
 
     def _each(
@@ -180,7 +181,7 @@ class HostRows(Rows):
         return self._each(weights, of_block, True)
 
     def normal_equations(
-        self, weights: Array, precision: Array, residual: Array, kind: Any = float
+        self, weights: Array, precision: Array, residual: Array, kind: DTypeLike = float
     ) -> tuple[Array, Array]:
         root, factor = self._per_row(np.sqrt(precision)), self._per_row(precision * residual)
 

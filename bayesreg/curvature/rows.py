@@ -12,11 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from numpy.typing import DTypeLike
 
 from bayesreg.curvature import device
 from bayesreg.curvature.row_space import LowRankRoot, RowSpace
 from bayesreg.data.tables import Array
 from bayesreg.runtime.devices import row_mesh
+from bayesreg.runtime.typing import PyTree
 
 # Of a block's Jacobian: a CPU's stays near its cache, and a GPU's takes far longer than its launch.
 _BLOCK_ELEMENTS, _ACCELERATOR_BLOCK_ELEMENTS = 2**20, 2**25
@@ -131,12 +133,12 @@ def _jacobian(function: Differentiable, inputs: jax.Array, weights: jax.Array) -
 
 
 @jax.jit
-def _added(total: Any, part: Any) -> Any:
+def _added(total: PyTree, part: PyTree) -> PyTree:
     return jax.tree.map(jnp.add, total, part)
 
 
 @lru_cache(maxsize=64)
-def _gathering(kernel: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
+def _gathering(kernel: Callable[..., PyTree], mesh: Mesh) -> Callable[..., PyTree]:
     """The kernel with its result on every device, so that every process can read it."""
     return jax.jit(kernel, out_shardings=NamedSharding(mesh, PartitionSpec()))
 
@@ -179,22 +181,22 @@ class Rows:
         sharding = NamedSharding(self._mesh, PartitionSpec(None, "rows"))
         return jax.make_array_from_callback(block.shape, sharding, block.__getitem__)
 
-    def _run(self, kernel: Callable[..., Any], block: jax.Array, *arguments: Any) -> Any:
+    def _run(self, kernel: Callable[..., PyTree], block: jax.Array, *arguments: PyTree) -> PyTree:
         if self._mesh is not None:
             kernel = _gathering(kernel, self._mesh)
         return kernel(self.function, block, *arguments)
 
-    def _split(self, per_row: Any) -> Iterator[Array]:
+    def _split(self, per_row: Array) -> Iterator[Array]:
         padded = np.zeros((self.function.outputs, self.count + self._padding))
         padded[:, : self.count] = per_row
         return (padded[:, at : at + self.block_rows] for at in range(0, self.count, self.block_rows))
 
-    def _queued(self, kernel: Callable[..., jax.Array], *shared: Any) -> list[jax.Array]:
+    def _queued(self, kernel: Callable[..., jax.Array], *shared: PyTree) -> list[jax.Array]:
         if len(self._blocks) > 1 and self._mesh is None:
             shared = jax.device_put(shared)
         return [self._run(kernel, block, *shared) for block in self._blocks]
 
-    def _joined(self, kernel: Callable[..., jax.Array], *shared: Any) -> Array:
+    def _joined(self, kernel: Callable[..., jax.Array], *shared: PyTree) -> Array:
         return np.concatenate(jax.device_get(self._queued(kernel, *shared)), axis=-1)[..., : self.count]
 
     def values(self, weights: Array) -> Array:
@@ -222,14 +224,14 @@ class Rows:
         return self._joined(_tangents, weights, moves)
 
     def normal_equations(
-        self, weights: Array, precision: Array, residual: Array, kind: Any = float
+        self, weights: Array, precision: Array, residual: Array, kind: DTypeLike = float
     ) -> tuple[Array, Array]:
         """J' diag(precision) J, for which the precision `kind` is enough, and J' diag(precision) residual."""
         matrix, _, vector = jax.device_get(self._total(_normal_equations, (weights,), precision, residual))
         return matrix, vector
 
     def held_normal_equations(
-        self, weights: Array, precision: Array, residual: Array, kind: Any = float
+        self, weights: Array, precision: Array, residual: Array, kind: DTypeLike = float
     ) -> tuple[Array | device.DeviceMatrix, Array]:
         """The same, but a large matrix is left on an accelerator."""
         if not self._is_on_accelerator or self.function.size < _LEAST_TO_HOLD:
@@ -271,6 +273,6 @@ class Rows:
     def _summed(self, kernel: Callable[..., jax.Array], per_row: Array, *shared: Array) -> Array:
         return jax.device_get(self._total(kernel, shared, per_row))
 
-    def _total(self, kernel: Callable[..., Any], shared: tuple[Array, ...], *per_row: Array) -> Any:
+    def _total(self, kernel: Callable[..., PyTree], shared: tuple[Array, ...], *per_row: Array) -> PyTree:
         parts = zip(self._blocks, *map(self._split, per_row), strict=True)
         return reduce(_added, (self._run(kernel, block, *shared, *part) for block, *part in parts))

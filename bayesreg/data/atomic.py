@@ -8,7 +8,9 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from bayesreg.data.typing import FilePath
 
 _START_BYTES = 2**13
 
@@ -26,7 +28,7 @@ class Kind(NamedTuple):
         return cls(name, recognises)
 
 
-def check_destination(path: Any, kind: Kind | None) -> None:
+def check_destination(path: FilePath, kind: Kind | None) -> None:
     """Refuse what `replacing` would, before there is any work to lose."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
@@ -48,7 +50,7 @@ def check_destination(path: Any, kind: Kind | None) -> None:
 
 
 @contextmanager
-def replacing(path: Any, kind: Kind | None) -> Iterator[Path]:
+def replacing(path: FilePath, kind: Kind | None) -> Iterator[Path]:
     """A path beside `path` to write to, which takes its place at the end. It has the same suffixes."""
     check_destination(path, kind)
     target = Path(path).resolve()

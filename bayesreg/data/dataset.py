@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from bayesreg.data.fields import Fields
 from bayesreg.data.groups import group_numbers, replicates
 from bayesreg.data.labels import check_same_order, labels_of
 from bayesreg.data.tables import Array, DataWarning, Table, read_table
+from bayesreg.data.typing import Indices, TableLike
 from bayesreg.data.unknowns import completions
 
 
@@ -35,11 +35,11 @@ class Dataset:
     @classmethod
     def read(
         cls,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        groups: Any = None,
-        learn: Callable[[Any], tuple[Encoding | None, Table]] = Encoding.learn,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: TableLike = None,
+        groups: TableLike = None,
+        learn: Callable[[TableLike], tuple[Encoding | None, Table]] = Encoding.learn,
     ) -> "Dataset":
         check_same_order(
             X=labels_of(X), y=labels_of(y), sample_weight=labels_of(sample_weight), groups=labels_of(groups)
@@ -86,7 +86,7 @@ class Dataset:
     def output_names(self) -> tuple[str, ...]:
         return self.targets.names("y")
 
-    def take(self, rows: Any) -> "Dataset":
+    def take(self, rows: Indices) -> "Dataset":
         inputs, targets = (replace(table, values=table.values[rows]) for table in (self.inputs, self.targets))
         groups, discount = (None if part is None else part[rows] for part in (self.groups, self.discount))
         return Dataset(
@@ -118,7 +118,7 @@ class Dataset:
         discount *= max(least_rows / float(self.counts @ discount), 1.0)
         return replace(self, row_weights=self.counts * discount, correlation=correlation, discount=discount)
 
-    def grouped_by(self, groups: Any) -> "Dataset":
+    def grouped_by(self, groups: TableLike) -> "Dataset":
         """With these labels in place of its own groups, unless they are None."""
         return self if groups is None else replace(self, groups=group_numbers(groups, len(self.X)))
 
@@ -148,7 +148,7 @@ class Dataset:
     def completions(self, X: Array) -> Array:
         return completions(X, self.X[self.row_weights > 0])
 
-    def new_inputs(self, X: Any) -> Array:
+    def new_inputs(self, X: TableLike) -> Array:
         """`encoded`, with each unknown value at its average over similar training rows, or a like code."""
         values = self.encoded(X)
         if not (is_unknown := np.isnan(values)).any():
@@ -157,7 +157,7 @@ class Dataset:
         has_codes = self.fields.entries or any(column.is_coded for column in self.sources)
         return np.where(is_unknown, filled[0] if has_codes else filled.mean(axis=0), values)
 
-    def encoded(self, X: Any) -> Array:
+    def encoded(self, X: TableLike) -> Array:
         """New rows as the model's inputs, with NaN for a value of a kind that training never met."""
         if isinstance(X, Table):
             return X.values
@@ -178,14 +178,14 @@ class Dataset:
             raise ValueError(f"X has {values.shape[1]} columns, but the fit has {self.X.shape[1]}{hint}")
         return values
 
-    def new_targets(self, y: Any, rows: int) -> Array:
+    def new_targets(self, y: TableLike, rows: int) -> Array:
         table = read_table("y", y, self.targets.labels if self.y.shape[1] > 1 else None)
         _check_rows("y", table, rows)
         if table.values.shape[1] != self.y.shape[1]:
             raise ValueError(f"y has {table.values.shape[1]} columns, but the fit has {self.y.shape[1]}")
         return table.values
 
-    def new_rows(self, name: str, pair: Any) -> "Dataset":
+    def new_rows(self, name: str, pair: object) -> "Dataset":
         """A pair (X, y) with the same columns."""
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
             raise TypeError(f"{name} must be a pair (X, y)")

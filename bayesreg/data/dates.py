@@ -1,7 +1,7 @@
 """Dates and times, from their own types and from text as people write it."""
 
 from datetime import timezone
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -140,7 +140,7 @@ def _may_lead_with_years(text: pd.Series) -> bool:
     return bool(is_valid.all() and fields[2].nunique() > fields[0].nunique())
 
 
-def compact_dates(index: Any) -> tuple[pd.DatetimeIndex, str] | None:
+def compact_dates(index: pd.Index) -> tuple[pd.DatetimeIndex, str] | None:
     """The dates that whole numbers such as 20240131 or 202401 stand for, if they all do; and their format."""
     for pattern, unit in (("%Y%m%d", 10**4), ("%Y%m", 10**2)):
         if (

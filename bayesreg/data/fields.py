@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.data.labels import check_same_order, labels_of
+from bayesreg.data.typing import TableLike
 
 
 class Field(NamedTuple):
@@ -24,11 +25,11 @@ class Fields:
     """Undoes the packing of X into one matrix of floats. `constants` are a dict's single numbers."""
 
     entries: tuple[Field, ...] = ()
-    constants: tuple[tuple[str, Any], ...] = ()
+    constants: tuple[tuple[str, object], ...] = ()
     is_vector: bool = False
 
     @classmethod
-    def learn(cls, arrays: Mapping[str, Any]) -> "Fields":
+    def learn(cls, arrays: Mapping[str, TableLike]) -> "Fields":
         entries, constants = [], []
         for name, values in arrays.items():
             if not isinstance(name, str):
@@ -44,7 +45,7 @@ class Fields:
         found = [(entry, str(of_entry.flat[0])) for entry, of_entry in self._split(np.array([kinds]))]
         return replace(self, entries=tuple(entry._replace(kind=kind) for entry, kind in found))
 
-    def frame(self, arrays: Mapping[str, Any]) -> pd.DataFrame:
+    def frame(self, arrays: Mapping[str, TableLike]) -> pd.DataFrame:
         """The dict's arrays side by side, with a column for each element of a row."""
         for name, value in self.constants:
             if name in arrays and arrays[name] != value:
@@ -61,7 +62,7 @@ class Fields:
             )
         return pd.concat(parts.values(), axis=1) if parts else pd.DataFrame()
 
-    def check_whole(self, X: Any) -> None:
+    def check_whole(self, X: TableLike) -> None:
         """Refuse fractions where the model was fitted to whole numbers, which it may use as indices."""
         for entry, values in self._split(X):
             if entry.kind != "float" and (np.nan_to_num(values) % 1).any():
@@ -82,7 +83,7 @@ class Fields:
         return [(entry, X[:, start:end].reshape(len(X), *entry.shape)) for entry, start, end in spans]
 
 
-def _columns(name: str, values: Any) -> pd.DataFrame:
+def _columns(name: str, values: TableLike) -> pd.DataFrame:
     if np.ndim(values) <= 1:
         keeps_type = isinstance(values, pd.Series | pd.Categorical | pd.Index | list)
         return pd.DataFrame({name: values if keeps_type else np.atleast_1d(values)}).reset_index(drop=True)

@@ -1,18 +1,17 @@
 """Rows that belong together: those that the user groups, and replicates at one setting of the inputs."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import TableLike
 
 _LEAST_SETTINGS = 15  # with fewer, the settings are better taken for the levels of a factor
 _LEAST_REPLICATED = 0.3  # of the rows
 _MOST_ON_A_GRID = 10  # rows a setting; with more, new rows too will fall on the same grid
 
 
-def group_numbers(groups: Any, rows: int) -> Array:
+def group_numbers(groups: TableLike, rows: int) -> Array:
     """Each row's group, numbered from zero in an order that does not depend on that of the rows."""
     labels = np.asarray(groups.to_numpy() if hasattr(groups, "to_numpy") else groups)
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels

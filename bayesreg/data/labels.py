@@ -1,14 +1,16 @@
 """pandas' row labels: refusing those that are out of step, and naming rows in messages."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
+
+from bayesreg.data.tables import Array
+from bayesreg.data.typing import TableLike
 
 _MOST_NAMED = 10
 
 
-def labels_of(source: Any) -> pd.Index | None:
+def labels_of(source: TableLike) -> pd.Index | None:
     return source.index if isinstance(source, pd.Series | pd.DataFrame) else None
 
 
@@ -36,7 +38,7 @@ def _is_out_of_step(first: pd.Index, second: pd.Index) -> bool:
     return not is_fresh and 2 * len(shared) > len(first) and not shared.unique().equals(others.unique())
 
 
-def named_rows(positions: Any, labels: Sequence[Any] | None) -> str:
+def named_rows(positions: Array, labels: Sequence[object] | None) -> str:
     """Such as "rows 3, 17 and 4 more"."""
     names = [str(at if labels is None else labels[at]) for at in positions[:_MOST_NAMED]]
     more = f" and {len(positions) - len(names)} more" * (len(positions) > len(names))

@@ -12,11 +12,12 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count
 from bayesreg.data.series import Channels, Recording
 from bayesreg.data.tables import Array, Table
+from bayesreg.data.typing import LagsLike
 
 _LEAST_ROWS = 3
 
 
-def lag_set(name: str, given: Any, first: int) -> Any:
+def lag_set(name: str, given: object, first: int) -> Any:
     """Sorted lags, or a mapping of them by channel. A number n stands for `first` to n."""
     if isinstance(given, Mapping):
         return {channel: lag_set(f"{name}[{channel!r}]", lags, first) for channel, lags in given.items()}
@@ -41,7 +42,7 @@ class Lags:
     outputs: int
 
     @classmethod
-    def of(cls, channels: Channels, y_lags: Any, u_lags: Any) -> "Lags":
+    def of(cls, channels: Channels, y_lags: LagsLike, u_lags: LagsLike) -> "Lags":
         if channels.inputs and not u_lags:
             raise ValueError("u was given, but no lags of it; add u_lags such as [0, 1], or leave u out")
         if u_lags and not channels.inputs:

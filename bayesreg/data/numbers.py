@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,13 +29,13 @@ _RESPELLINGS = {
 }
 
 
-def tidied(cell: Any) -> str:
+def tidied(cell: object) -> str:
     """Text that is equal wherever cells look the same."""
     text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def label_of(cell: Any, missing: Collection[str] = MISSING) -> str | None:
+def label_of(cell: object, missing: Collection[str] = MISSING) -> str | None:
     """A cell as the name of a category, or None if it is missing."""
     if pd.api.types.is_scalar(cell) and pd.isna(cell):
         return None
@@ -43,18 +43,18 @@ def label_of(cell: Any, missing: Collection[str] = MISSING) -> str | None:
     return None if text.lower() in missing else text
 
 
-def numbers_by_cell(cells: Iterable[Any]) -> dict[Any, float]:
+def numbers_by_cell(cells: Iterable[object]) -> dict[object, float]:
     """By either decimal mark; NaN for a cell that is no number."""
     distinct = list(set(cells))
     return dict(zip(distinct, np.fmin(*_readings(pd.Series(distinct, dtype=object)).values()), strict=True))
 
 
-def sample_of(cells: pd.Series) -> list[Any]:
+def sample_of(cells: pd.Series) -> list[object]:
     """A few of the cells that are not missing, from all along the column."""
     return list(filter(label_of, _some(cells, lambda part: part.notna() & ~part.isin(GAPS))))
 
 
-def _some(cells: pd.Series, choose: Callable[[pd.Series], pd.Series]) -> list[Any]:
+def _some(cells: pd.Series, choose: Callable[[pd.Series], pd.Series]) -> list[object]:
     thinned = cells.iloc[:: len(cells) // _SAMPLED_CELLS**2 + 1]
     chosen = (
         thinned[is_chosen] if (is_chosen := choose(thinned)).sum() >= _SAMPLED_CELLS else cells[choose(cells)]

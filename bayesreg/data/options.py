@@ -6,14 +6,14 @@ from numbers import Integral, Real
 from typing import Any
 
 
-def check_count(name: str, value: Any, minimum: int = 1) -> None:
+def check_count(name: str, value: object, minimum: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if int(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {value}")
 
 
-def check_positive(name: str, value: Any, *, allow_zero: bool = False) -> None:
+def check_positive(name: str, value: object, *, allow_zero: bool = False) -> None:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not math.isfinite(value) or value < 0 or (value == 0 and not allow_zero):
@@ -27,12 +27,12 @@ def check_probability(name: str, value: Any) -> None:
         raise ValueError(f"{name} must lie between 0 and 1, such as 0.9, not {value}")
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def check_instance(name: str, value: Any, kind: Any, expected: str) -> None:
+def check_instance(name: str, value: object, kind: Any, expected: str) -> None:
     if not isinstance(value, kind):
         found = f"the class {value.__name__} (add brackets)" if isinstance(value, type) else repr(value)
         raise TypeError(f"{name} must be {expected}, not {found}")

@@ -2,8 +2,8 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +25,7 @@ _TIME_OR_PLACE = re.compile(
 )
 
 
-def screened(data: Dataset, labels: Any) -> Dataset:
+def screened(data: Dataset, labels: Sequence[object] | None) -> Dataset:
     """The data without such columns, and with such cells missing. Each change is a note and a warning."""
     encoding = data.encoding or Encoding(data.sources, data.input_names, (), True)
     counted, columns, parts, notes = data.row_weights > 0, list[Column](), [], list[str]()

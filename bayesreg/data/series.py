@@ -1,13 +1,13 @@
 """Recordings of outputs and inputs at regular times."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.data.dates import compact_dates
 from bayesreg.data.tables import Array, Table, read_table
+from bayesreg.data.typing import TableLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +43,17 @@ class Channels:
     def names(self) -> tuple[str, ...]:
         return self.y.names("y") + (() if self.u is None else self.u.names("u"))
 
-    def read_y(self, y: Any, name: str = "y") -> Array:
+    def read_y(self, y: TableLike, name: str = "y") -> Array:
         return _like(self.y, name, y)
 
-    def read_u(self, u: Any, times: int | None = None, name: str = "u") -> Array:
+    def read_u(self, u: TableLike, times: int | None = None, name: str = "u") -> Array:
         if self.u is None and u is not None:
             raise ValueError(f"the model was fitted without inputs, so it takes no {name}")
         if self.u is not None and u is None:
             raise ValueError(f"the model was fitted with inputs, so it needs {name}")
         return np.empty((times or 0, 0)) if self.u is None else _like(self.u, name, u)
 
-    def read(self, y: Any, u: Any = None) -> Recording:
+    def read(self, y: TableLike, u: TableLike = None) -> Recording:
         """One recording with these channels."""
         outputs = self.read_y(y)
         inputs = self.read_u(u, len(outputs))
@@ -64,7 +64,7 @@ class Channels:
             raise ValueError("y and u have different indexes; align them, or pass their values")
         return Recording(np.hstack([outputs, inputs]), indexes[0] if indexes else pd.RangeIndex(len(outputs)))
 
-    def read_each(self, y: Any, u: Any = None) -> list[Recording]:
+    def read_each(self, y: TableLike, u: TableLike = None) -> list[Recording]:
         pairs = _paired(y, u)
         recordings = []
         for number, pair in enumerate(pairs):
@@ -75,10 +75,10 @@ class Channels:
         return recordings
 
 
-def read_recordings(y: Any, u: Any = None) -> tuple[Channels, list[Recording]]:
+def read_recordings(y: TableLike, u: TableLike = None) -> tuple[Channels, list[Recording]]:
     """A list of arrays, series or frames is several recordings; anything else is one."""
 
-    def header(name: str, source: Any) -> Table:
+    def header(name: str, source: TableLike) -> Table:
         table = read_table(name, source, allow_missing=True)
         return replace(table, values=table.values[:0])
 
@@ -89,8 +89,8 @@ def read_recordings(y: Any, u: Any = None) -> tuple[Channels, list[Recording]]:
     return channels, channels.read_each(y, u)
 
 
-def _paired(y: Any, u: Any) -> list[tuple[Any, Any]]:
-    def is_several(source: Any) -> bool:
+def _paired(y: TableLike, u: TableLike) -> list[tuple[TableLike, TableLike]]:
+    def is_several(source: TableLike) -> bool:
         is_list = isinstance(source, list | tuple) and len(source) > 0
         return is_list and all(len(getattr(part, "shape", ())) > 0 for part in source)
 
@@ -101,7 +101,7 @@ def _paired(y: Any, u: Any) -> list[tuple[Any, Any]]:
     return list(zip(y, [None] * len(y) if u is None else u, strict=True))
 
 
-def _like(header: Table, name: str, source: Any) -> Array:
+def _like(header: Table, name: str, source: TableLike) -> Array:
     width = header.values.shape[1]
     is_single = width == 1 and np.shape(source)[1:] in ((), (1,))
     values = read_table(name, source, None if is_single else header.labels, allow_missing=True).values
@@ -110,11 +110,11 @@ def _like(header: Table, name: str, source: Any) -> Array:
     return values
 
 
-def is_indexed(source: Any) -> bool:
+def is_indexed(source: TableLike) -> bool:
     return isinstance(source, pd.Series | pd.DataFrame)
 
 
-def time_index(name: str, source: Any) -> pd.Index:
+def time_index(name: str, source: TableLike) -> pd.Index:
     """The index of a pandas object, which must rise in equal steps. Dates come back with their frequency."""
     index = source.index
     if len(index) and (compact := compact_dates(index)):
@@ -157,7 +157,7 @@ def _whole_months(index: pd.Index) -> pd.DateOffset | None:
     return step if (index[:-1] + step == index[1:]).all() else None
 
 
-def at_times(name: str, source: Any, wanted: pd.Index) -> Any:
+def at_times(name: str, source: TableLike, wanted: pd.Index) -> TableLike:
     """The rows at these times. A source whose index is not of such times is left to be taken by position."""
     if not is_indexed(source):
         return source

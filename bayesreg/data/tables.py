@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from bayesreg.data.typing import TableLike
+
 Array: TypeAlias = np.ndarray[Any, Any]
 
 
@@ -33,7 +35,7 @@ def encoded(values: Array) -> Table:
 
 
 def read_table(
-    name: str, source: Any, columns: Sequence[str] | None = None, *, allow_missing: bool = False
+    name: str, source: TableLike, columns: Sequence[str] | None = None, *, allow_missing: bool = False
 ) -> Table:
     """Copy `source`. If it is a data frame and `columns` is given, take those columns by name."""
     if source is None:
@@ -63,7 +65,7 @@ def read_table(
     return Table(matrix, labels, values.ndim == 1)
 
 
-def columns_by_name(name: str, frame: Any, wanted: Sequence[str] | None) -> dict[str, Any]:
+def columns_by_name(name: str, frame: TableLike, wanted: Sequence[str] | None) -> dict[str, nw.Series]:
     by_label = {str(label): label for label in frame.columns}
     labels = list(by_label) if wanted is None else wanted
     stripped = {name.strip(): label for name, label in by_label.items()}
@@ -73,7 +75,7 @@ def columns_by_name(name: str, frame: Any, wanted: Sequence[str] | None) -> dict
     return {label: frame.get_column(by_label[label]) for label in labels}
 
 
-def _as_floats(name: str, source: Any, labels: Sequence[str] | None) -> Array:
+def _as_floats(name: str, source: TableLike, labels: Sequence[str] | None) -> Array:
     try:
         values = np.asarray(source)
     except ValueError as error:

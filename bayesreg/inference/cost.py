@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesreg.curvature.rows import Differentiable, Rows
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Floats
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.search import minimiser_for
 from bayesreg.model.smoothness import Stacked
@@ -41,7 +42,7 @@ class Cost:
     problem: Problem
     strengths: Array
     smoothing: Smoothing = _NO_SMOOTHING
-    emphasis: Any = 1.0
+    emphasis: Floats = 1.0
 
     @cached_property
     def free(self) -> Array:

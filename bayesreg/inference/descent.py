@@ -1,7 +1,6 @@
 """An optimiser's run down a fixed cost: its history, and when it stops."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -24,7 +23,7 @@ class Descent:
         weights: Array,
         validation: Callable[[Array], float] | None = None,
         patience: int = 0,
-        on_step: Callable[[], Any] = lambda: None,
+        on_step: Callable[[], object] = lambda: None,
     ) -> None:
         self.cost, self.problem, self.weights = cost, cost.problem, weights
         self._validation, self._patience, self._on_step = validation, patience, on_step

@@ -1,7 +1,6 @@
 """Stopping when the error on held-out rows no longer falls."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -9,6 +8,7 @@ from scipy import optimize
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count, check_probability
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Pair
 from bayesreg.inference.cost import Cost
 from bayesreg.inference.problem import Problem
 
@@ -28,7 +28,7 @@ class EarlyStopping:
 
     fraction: float = 0.15
     patience: int = 50
-    validation: Any = field(default=None, compare=False, repr=False)
+    validation: Pair | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         check_probability("fraction", self.fraction)

@@ -13,6 +13,7 @@ from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 _Member = TypeVar("_Member")
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
@@ -49,10 +50,10 @@ def finish_members(
     ]
 
 
-def _with_bar(label: str, job: Callable[[Any], _Result], items: Sequence[Any], run: Run) -> list[_Result]:
+def _with_bar(label: str, job: Callable[[_Item], _Result], items: Sequence[_Item], run: Run) -> list[_Result]:
     with run.bar(label, " fits", len(items)) as bar:
 
-        def counted(item: Any) -> _Result:
+        def counted(item: _Item) -> _Result:
             result = job(item)
             bar.update()
             return result

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
@@ -75,7 +75,7 @@ class Evidence(Optimizing):
         return backends.evidence(self, problem, run)
 
     def search(
-        self, problem: Problem, run: Run, restart: int, on_step: Callable[[], Any] = lambda: None
+        self, problem: Problem, run: Run, restart: int, on_step: Callable[[], object] = lambda: None
     ) -> Outcome:
         """One start, run to its end."""
         if problem.model.prior.is_sparse:
@@ -93,7 +93,7 @@ class Evidence(Optimizing):
         return self.continue_search(search, run)
 
     def _start_from_pilot(
-        self, problem: Problem, rows: int, run: Run, restart: int, on_step: Callable[[], Any]
+        self, problem: Problem, rows: int, run: Run, restart: int, on_step: Callable[[], object]
     ) -> Search:
         """Most steps only find the function's rough shape, which a sample of the rows shows as well."""
         chosen = run.rng(2**24).choice(np.flatnonzero(problem.data.row_weights), rows, replace=False)
@@ -108,7 +108,7 @@ class Evidence(Optimizing):
         return search
 
     def start_from_gaussian_fit(
-        self, problem: Problem, run: Run, restart: int, on_step: Callable[[], Any]
+        self, problem: Problem, run: Run, restart: int, on_step: Callable[[], object]
     ) -> Search:
         """A search from a rough evidence fit under the default Gaussian prior.
 

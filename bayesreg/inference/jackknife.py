@@ -4,7 +4,7 @@ They hold whatever the errors within a group have in common: an offset, a gain, 
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -113,7 +113,7 @@ def for_a_new_group(problem: Problem, mode: Mode, posterior: GaussianPosterior) 
             ratio = np.maximum(np.average(squares, 1, data.counts, keepdims=True), 1e-12)
         return ratio
 
-    of_function: Any = problem.rows.variances(weights, root) / level.scale**2 / family.variance(level.df)
+    of_function: Array = problem.rows.variances(weights, root) / level.scale**2 / family.variance(level.df)
     ratio = variance_ratio(left_out.residual) - np.average(of_function, 1, data.counts, keepdims=True)
     factor = np.sqrt(np.maximum(ratio, 1.0 if posterior.level_df is None else variance_ratio(residual)))
     # The shared part of the noise is known from the groups, and the rest from all the rows (Satterthwaite).

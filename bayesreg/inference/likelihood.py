@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bayesreg.curvature.rows import Rows
 from bayesreg.data.tables import Array
@@ -50,7 +51,7 @@ class Likelihood:
         return self.family.information(self.df) / self.scale**2
 
     def _normal_equations(
-        self, point: Point, precision: Array, residual: Array, kind: Any
+        self, point: Point, precision: Array, residual: Array, kind: DTypeLike
     ) -> tuple[Any, Array]:
         if self.columns is None:
             return self.rows.held_normal_equations(point.weights, precision, residual, kind)
@@ -58,13 +59,13 @@ class Likelihood:
         curvature = self.rows.row_space(point.weights, precision, intercepts, self.columns)
         return curvature, self.rows.gradient(point.weights, precision * residual)
 
-    def expand(self, point: Point, kind: Any = float) -> Expansion:
+    def expand(self, point: Point, kind: DTypeLike = float) -> Expansion:
         """The model for a step: reweighted least squares, which discounts outlying rows."""
         residual = self.y - point.values
         precision = self.family.reweighting(residual / self.scale, self.df) / self.scale**2 * self.row_weights
         return Expansion(*self._normal_equations(point, precision, residual, kind), precision)
 
-    def fisher(self, point: Point, expansion: Callable[[], Expansion], kind: Any = float) -> Any:
+    def fisher(self, point: Point, expansion: Callable[[], Expansion], kind: DTypeLike = float) -> Any:
         """The curvature of the Gaussian posterior. Under normal noise it is the step's."""
         if self.family is NORMAL:
             return expansion().curvature

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count, check_positive
@@ -22,6 +23,7 @@ from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
 from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
+from bayesreg.runtime.typing import PyTree
 
 
 class Method(ABC):
@@ -76,7 +78,7 @@ class Optimizing(Method):
 
     max_steps: int = 2000
     tolerance: float | None = None
-    init: Any = field(default=None, compare=False, repr=False)
+    init: PyTree = field(default=None, compare=False, repr=False)
     _estimating_tolerance: ClassVar[float] = 1e-4
 
     def __post_init__(self) -> None:
@@ -121,7 +123,7 @@ class Optimizing(Method):
         return weights
 
 
-def _in_order(named: Mapping[str, Any], layout: Layout) -> list[Any]:
+def _in_order(named: Mapping[str, PyTree], layout: Layout) -> list[ArrayLike]:
     """Arrays given by name, in the order of the flat weights."""
     given = dict(named)
     if set(given) != {block.name for block in layout.blocks}:  # a Function's parameters may be nested

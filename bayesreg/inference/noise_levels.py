@@ -5,13 +5,13 @@ observations is the evidence framework's update, and gives beta = (N - gamma) / 
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from bayesreg.curvature.binding import bind
 from bayesreg.curvature.rows import Rows
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Floats
 from bayesreg.inference.weight_prior import Approximation, WeightPrior
 from bayesreg.model.families import NORMAL, Family
 from bayesreg.model.hyperpriors import Fixed
@@ -67,7 +67,7 @@ class NoiseEstimator:
         return NoiseLevel(precision[:, None] ** -0.5, df)
 
     def update(
-        self, level: NoiseLevel, residual: Array, leverage: Any, integrate: bool = False
+        self, level: NoiseLevel, residual: Array, leverage: Floats, integrate: bool = False
     ) -> NoiseLevel:
         """With `integrate`, beta is its conditional mean, as in the MAP framework, and not its mode."""
         left = np.broadcast_to(1 - leverage, residual.shape)
@@ -124,7 +124,7 @@ class NoiseEstimator:
             total += float(EXCESS_DF_PRIOR.log_density(level.df - MIN_DF).sum())
         return total
 
-    def _with_df(self, level: NoiseLevel, residual: Array, leverage: Any) -> NoiseLevel:
+    def _with_df(self, level: NoiseLevel, residual: Array, leverage: Floats) -> NoiseLevel:
         if not self.noise.learns_df or level.df is None:
             return level
         z = residual / level.scale
@@ -201,7 +201,7 @@ class NoiseNetworkEstimator(NoiseEstimator):
         return replace(level, weights=weights, weight_precision=self.prior.hyperprior.mode(half, half / 4))
 
     def update(
-        self, level: NoiseLevel, residual: Array, leverage: Any, integrate: bool = False
+        self, level: NoiseLevel, residual: Array, leverage: Floats, integrate: bool = False
     ) -> NoiseLevel:
         level = self._with_df(level, residual, leverage)
         left = np.clip(np.broadcast_to(1 - leverage, residual.shape), 1e-3, 1)

@@ -6,7 +6,7 @@ from typing import Any
 
 from bayesreg.model import hyperpriors, noise, priors
 from bayesreg.model.model import Model
-from bayesreg.model.networks import MLP, Function, Linear
+from bayesreg.model.networks import MLP, Function, Linear, Network
 from bayesreg.model.snapshots import snapshot_of_part
 
 _STOCK_NETWORKS = (MLP, Linear, Function)
@@ -18,7 +18,7 @@ _STOCK_DENSITIES = (
 )
 
 
-def _densities(part: Any) -> Iterator[Any]:
+def _densities(part: object) -> Iterator[object]:
     """The part, and those that it holds."""
     yield part
     for held in vars(part).values():
@@ -40,7 +40,7 @@ def has_users_density(model: Model) -> bool:
 def as_it_stands(model: Model) -> Model:
     """The model with snapshots of the user's networks, which later edits do not reach."""
 
-    def of(network: Any) -> Any:
+    def of(network: Network) -> Any:
         network = network.snapshot() if isinstance(network, Function) else network
         return network if type(network) in _STOCK_NETWORKS else snapshot_of_part(network)
 

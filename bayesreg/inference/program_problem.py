@@ -1,6 +1,6 @@
 """A NumPyro program bound to data: what every backend starts from when it has no closed forms."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Floats, NumPyroModel
 from bayesreg.inference.own_parts import has_users_density
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.results import estimates
@@ -18,7 +19,7 @@ from bayesreg.model.program import INPUT_GAIN, INPUT_MEAN, RAW_INPUTS, Program
 from bayesreg.model.snapshots import Snapshot
 from bayesreg.posterior.programs import ProgramDraws
 from bayesreg.program import checks
-from bayesreg.program.bound import INPUTS, BoundProgram, Inputs, bind, uneven_weights
+from bayesreg.program.bound import INPUTS, BoundProgram, Inputs, Trace, bind, uneven_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class ProgramProblem:
     stock: Problem | None = None
 
     @classmethod
-    def of(cls, model: Callable[..., Any], data: Dataset) -> "ProgramProblem":
+    def of(cls, model: NumPyroModel, data: Dataset) -> "ProgramProblem":
         """A user's own program, which is checked for what can be seen without compiling."""
         program = Program.of(model)
         problem = cls(model, replace(program, model=Snapshot(program.model)), data)
@@ -87,7 +88,7 @@ class ProgramProblem:
         return inputs._replace(known=_input_scalings(self.bound, inputs, anywhere))
 
     @property
-    def function_unit(self) -> Any:
+    def function_unit(self) -> Floats:
         """What a unit of a `Model`'s network is in f, for each output."""
         return self.inputs.known.get("y_scale", 1.0)
 
@@ -155,7 +156,7 @@ def _input_scalings(bound: BoundProgram, inputs: Inputs, free: dict[str, Array])
 
 @partial(jax.jit, static_argnums=0)
 def _raw_inputs(bound: BoundProgram, inputs: Inputs, free: dict[str, Array]) -> dict[str, jax.Array]:
-    def raw(trace: Any) -> dict[str, Any]:
+    def raw(trace: Trace) -> dict[str, jax.Array]:
         return {name: trace[f"{name}/{RAW_INPUTS}"]["value"] for name in bound.networks}
 
     flows = bound.flows(raw)

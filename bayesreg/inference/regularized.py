@@ -147,7 +147,7 @@ class Regularized(Optimizing):
         return backends.regularized(self, problem, run, strength)
 
     def _fit_and_stop(
-        self, problem: Problem, stopping: EarlyStopping, run: Run, on_step: Callable[[], Any]
+        self, problem: Problem, stopping: EarlyStopping, run: Run, on_step: Callable[[], object]
     ) -> Fit:
         training, held_out, rows = stopping.split(problem, run.rng(2**23))
         cost = self.cost(training)
@@ -177,7 +177,7 @@ class Regularized(Optimizing):
             fit, history=pd.DataFrame(descent.history).assign(**alphas), pinned=search.problem.pinned
         )
 
-    def _fit_with_noise(self, problem: Problem, run: Run, on_step: Callable[[], Any]) -> Fit:
+    def _fit_with_noise(self, problem: Problem, run: Run, on_step: Callable[[], object]) -> Fit:
         strengths, rng = self.cost(problem).strengths, run.rng(0)
         search = Search.fresh(
             problem, self.starting_weights(problem, rng), rng, flat_intercept=True, on_step=on_step

@@ -93,7 +93,7 @@ def _noise_field(problem: Problem, level: NoiseLevel) -> NoiseField | None:
 
 
 def gaussian_fit(
-    method: Any,
+    method: object,
     outcome: Outcome,
     *,
     has_evidence: bool = False,

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Floats
 from bayesreg.inference.noise_levels import NoiseLevel
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.weight_prior import Approximation, WeightPrior
@@ -56,7 +58,7 @@ class Search:
         precision: Array,
         level: NoiseLevel,
         flat_intercept: bool = False,
-        on_step: Callable[[], Any] = lambda: None,
+        on_step: Callable[[], object] = lambda: None,
     ) -> None:
         self.problem, self.precision, self.level, self.on_step = problem, precision, level, on_step
         self.prior = WeightPrior(problem.model.prior, problem.layout, flat_intercept)
@@ -105,7 +107,7 @@ class Search:
         )
 
     @property
-    def _kind(self) -> Any:
+    def _kind(self) -> DTypeLike:
         return np.float32 if self.use_float32 and self._condition < _MOST_CONDITION else float
 
     def exactly(self, mode: Mode) -> Mode:
@@ -183,7 +185,7 @@ class Search:
             log_evidence += self.level.approximation.log_occam
         return Mode(self.point, self.precision, self.level, approximation, log_evidence, self.steps)
 
-    def leverage(self, approximation: Approximation) -> Any:
+    def leverage(self, approximation: Approximation) -> Floats:
         """The share of each observation that the fit has used up; its average, where that is enough."""
         if self.level.scale.size == 1 and self.level.weights is None:
             return approximation.effective / self.problem.count
@@ -203,8 +205,8 @@ class CycleBreaker:
 
     def __init__(self) -> None:
         self._last: Array | None = None
-        self._directions: Any = 0
-        self._reversals: Any = 0
+        self._directions: Floats = 0
+        self._reversals: Floats = 0
 
     def is_cycling(self, search: Search) -> bool:
         if not search.prior.prior.is_sparse:

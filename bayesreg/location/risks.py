@@ -1,12 +1,12 @@
 """The risk E(estimate - theta)**2, in units in which the plain mean has a risk of one."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import integrate, special
 
 from bayesreg.data.options import check_positive
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Floats
 from bayesreg.location.estimators import Estimator, as_estimator, normal_pdf
 
 # Midpoints between whole numbers, where the jumps and most of the kinks are.
@@ -14,12 +14,12 @@ _NODES = (np.arange(500) + 0.5) / 500
 _REACH = np.arange(-9, 10)
 
 
-def weight_decay_risk(theta: Any, strength: Any) -> Array:
+def weight_decay_risk(theta: ArrayLike, strength: Floats) -> Array:
     strength = np.asarray(strength, float)
     return ((strength * np.asarray(theta)) ** 2 + 1) / (1 + strength) ** 2
 
 
-def soft_threshold_risk(theta: Any, threshold: Any) -> Array:
+def soft_threshold_risk(theta: ArrayLike, threshold: Floats) -> Array:
     t = np.asarray(threshold, float)
     a, b = np.asarray(theta) - t, np.asarray(theta) + t
     return (
@@ -27,7 +27,7 @@ def soft_threshold_risk(theta: Any, threshold: Any) -> Array:
     )
 
 
-def risk(estimator: str | Estimator, theta: Any) -> Array:
+def risk(estimator: str | Estimator, theta: ArrayLike) -> Array:
     """The risk curve of an estimator, given by name or as a function of z, by quadrature."""
     theta = np.asarray(theta, float)
     if not np.isfinite(theta).all():

@@ -6,7 +6,6 @@ zero. Differences take the place of such entries.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -41,7 +40,9 @@ def with_mended_derivatives(apply: _Apply, weights: jax.Array, X: jax.Array) -> 
 
 
 @partial(with_mended_derivatives.defjvp, symbolic_zeros=True)
-def _tangent(apply: _Apply, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+def _tangent(
+    apply: _Apply, primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
+) -> tuple[jax.Array, jax.Array]:
     (weights, X), (of_weights, of_X) = primals, tangents
     values = with_mended_derivatives(apply, weights, X)
     change = jnp.zeros_like(values)

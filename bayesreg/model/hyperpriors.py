@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -51,7 +51,7 @@ class Hyperprior(ABC):
         return numpyro.sample(name, self.distribution().expand((size,)).to_event(1))
 
 
-def as_positive(name: str, value: Any) -> float | tuple[float, ...]:
+def as_positive(name: str, value: object) -> float | tuple[float, ...]:
     """One positive number or a tuple of them: hashable, so that it can key compiled code."""
     numbers = np.asarray(value).tolist()
     for number in numbers if isinstance(numbers, list) else [numbers]:
@@ -175,7 +175,7 @@ class Quadrature(Hyperprior):
     """Any positive NumPyro distribution, integrated numerically over the log precision."""
 
     source: dist.Distribution = field(compare=False)
-    _identity: tuple[Any, ...] = field(init=False, repr=False)
+    _identity: tuple[object, ...] = field(init=False, repr=False)
     _range: Array = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -219,6 +219,9 @@ class Quadrature(Hyperprior):
         grid, height = self._zoom(count, total, depth=40, rounds=4)
         density = special.softmax(height, axis=0)
         return integrate.simpson(density * np.exp(grid), axis=0) / integrate.simpson(density, axis=0)
+
+
+HyperpriorLike: TypeAlias = Hyperprior | dist.Distribution | float
 
 
 def as_hyperprior(value: Any) -> Hyperprior:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,8 @@ from bayesreg.model.networks import MLP, Block, Function, Linear, Network, Stand
 _RESTART_JITTER = 0.3  # relative, so that a law's parameters keep their signs and sizes
 _START_BIAS, _START_OUTPUT = 0.6, 0.3  # units spread over the data, and a function well inside y's range
 _STEEPNESS, _MOST_STEEP_UNITS = 0.3, 15  # below Nguyen and Widrow's 0.7, so that no unit starts as a step
+
+_Array = TypeVar("_Array", np.ndarray, jax.Array)
 
 
 @jax.tree_util.register_static
@@ -55,14 +57,14 @@ class Layout:
         """Whether closed forms for our own networks apply. A subclass may compute anything."""
         return type(self.network) in (MLP, Linear)
 
-    def unpack(self, weights: Any) -> list[Any]:
+    def unpack(self, weights: _Array) -> list[_Array]:
         stack = weights.shape[:-1]
         return [
             weights[..., at].reshape(stack + block.shape)
             for block, at in zip(self.blocks, self.slices, strict=True)
         ]
 
-    def sites(self, weights: Any, prefix: str = "") -> dict[str, Any]:
+    def sites(self, weights: _Array, prefix: str = "") -> dict[str, _Array]:
         """Flat weights, along the last axis, split into the model's sample sites."""
         grouped = self.size - self.intercepts
         intercept = {f"{prefix}intercept": weights[..., grouped:]} if self.intercepts else {}

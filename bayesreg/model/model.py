@@ -1,18 +1,22 @@
 """The model: a network, a prior and a noise model, which together are a NumPyro program."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+from numpy.typing import ArrayLike
 
 from bayesreg.data.options import check_count, check_instance
+from bayesreg.data.tables import Array
+from bayesreg.data.typing import TableLike
 from bayesreg.model import noise as noises
 from bayesreg.model import priors
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP, Function, Network
 from bayesreg.model.simulation import NarrowedDefaults, default_sites
+from bayesreg.runtime.typing import Numeric
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class Model:
         if self.outputs is not None:
             check_count("outputs", self.outputs)
 
-    def __call__(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+    def __call__(self, X: TableLike, y: TableLike = None, sample_weight: TableLike = None) -> None:
         X = _floats(X)
         X = X.reshape(len(X), -1)
         y = None if y is None else _floats(y)
@@ -81,13 +85,13 @@ class Model:
         assert isinstance(self.noise, noises.AdditiveNoise)
         return self.noise
 
-    def for_scaled(self, y_scale: Any) -> "Model":
+    def for_scaled(self, y_scale: Array) -> "Model":
         """The same model of y divided by `y_scale`."""
         if not isinstance(self.noise, noises.ConstantNoise) or self.noise.std is None:
             return self
         return replace(self, noise=replace(self.noise, std=self.noise.std / y_scale))
 
-    def _shape_of_y(self, X: Any) -> tuple[int, ...]:
+    def _shape_of_y(self, X: TableLike) -> tuple[int, ...]:
         if self.outputs is not None:
             return len(X), self.outputs
         return self.network.result_shape(*X.shape) if isinstance(self.network, Function) else (len(X),)
@@ -110,7 +114,7 @@ class Model:
         return f"{text}, {prior}, {shape} noise"
 
 
-def count_rows(sample_weight: Any, y_ndim: int) -> numpyro.primitives.Messenger:
+def count_rows(sample_weight: Numeric | None, y_ndim: int) -> numpyro.primitives.Messenger:
     """A handler under which each row's likelihood counts as often as its weight."""
     if sample_weight is None:
         return numpyro.primitives.Messenger()
@@ -119,5 +123,5 @@ def count_rows(sample_weight: Any, y_ndim: int) -> numpyro.primitives.Messenger:
     return numpyro.handlers.scale(scale=weights.reshape((-1,) + (1,) * (y_ndim - 1)))
 
 
-def _floats(values: Any) -> Any:
+def _floats(values: ArrayLike) -> jax.Array:
     return jnp.asarray(values if isinstance(values, jnp.ndarray) else np.asarray(values), float)

@@ -14,6 +14,7 @@ from bayesreg.data.options import check_choice, check_count, check_instance
 from bayesreg.data.tables import Array
 from bayesreg.model.activations import ACTIVATIONS
 from bayesreg.model.snapshots import Snapshot
+from bayesreg.runtime.typing import PyTree
 
 Role = Literal["hidden", "bias", "output", "linear", "parameter", "intercept"]
 
@@ -190,10 +191,10 @@ class Function(Network):
         Starting values. Under groups="layer" each top-level entry of a dict is a group.
     """
 
-    f: Callable[[Any, jax.Array], jax.Array]
-    init: Any = field(compare=False)
+    f: Callable[[PyTree, jax.Array], jax.Array]
+    init: PyTree = field(compare=False)
     # Compiled code depends on the shapes of `init`, not on its values.
-    _tree: Any = field(init=False, repr=False)
+    _tree: jax.tree_util.PyTreeDef = field(init=False, repr=False)
     _blocks: tuple[Block, ...] = field(init=False, repr=False)
     standardizes: ClassVar[bool] = False
 
@@ -220,7 +221,7 @@ class Function(Network):
         """With `f` and `init` as they are now, whatever becomes of them and of the globals that `f` reads."""
         return replace(self, f=Snapshot(self.f), init=copy.deepcopy(self.init))
 
-    def pytree(self, blocks: Sequence[Any]) -> Any:
+    def pytree(self, blocks: Sequence[PyTree]) -> PyTree:
         return jax.tree.unflatten(self._tree, blocks)
 
     def start(self) -> Array:

@@ -199,7 +199,7 @@ class Flat(Prior):
 
 
 class _Everywhere(dist.ImproperUniform):
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
+    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         raise NotImplementedError(
             "nothing can be drawn from a flat prior; give the Model priors.Gaussian(...)"
         )

@@ -4,13 +4,13 @@ import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpyro
 
 from bayesreg.data.options import check_instance, check_positive
+from bayesreg.data.typing import NumPyroModel, TableLike
 from bayesreg.model import priors
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP, FeatureNetwork
@@ -49,7 +49,7 @@ class Program:
     ['slope', 'sigma']
     """
 
-    model: Callable[..., Any]
+    model: NumPyroModel
     observed: str | None = None
     function: str | None = None
     hyperparameters: Sequence[str] | None = None
@@ -68,17 +68,17 @@ class Program:
             check_instance("hyperparameters", names, str | list | tuple | set, "a list of sites' names")
             object.__setattr__(self, "hyperparameters", (names,) if isinstance(names, str) else tuple(names))
 
-    def __call__(self, X: Any, y: Any = None) -> Any:
+    def __call__(self, X: TableLike, y: TableLike = None) -> object:
         return self.model(X, y)
 
     @classmethod
-    def of(cls, model: Callable[..., Any]) -> "Program":
+    def of(cls, model: NumPyroModel) -> "Program":
         return model if isinstance(model, Program) else cls(model)
 
 
 def latent_function(
     name: str,
-    X: Any,
+    X: TableLike,
     network: FeatureNetwork | None = None,
     prior: priors.Prior | None = None,
     *,

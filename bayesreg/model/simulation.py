@@ -16,6 +16,7 @@ from bayesreg.model.layout import Layout
 from bayesreg.model.networks import FeatureNetwork
 from bayesreg.model.noise import VAGUE_PRECISION, Noise
 from bayesreg.model.priors import Prior
+from bayesreg.runtime.typing import Numeric
 
 MEAN_STD = 2.5  # in standard deviations of y: weakly informative, and rstanarm's default too
 MOST_NOISE = 10.0  # in the same unit
@@ -38,7 +39,7 @@ class NarrowedDefaults(Messenger):
     """
 
     def __init__(
-        self, layout: Layout, sites: tuple[str, ...], X: jax.Array, level: Any = 0.0, unit: Any = 1.0
+        self, layout: Layout, sites: tuple[str, ...], X: jax.Array, level: Numeric = 0.0, unit: Numeric = 1.0
     ) -> None:
         super().__init__()
         self._layout, self._sites, self._X, self._level, self._unit = layout, sites, X, level, unit

@@ -29,13 +29,13 @@ _OURS = ("bayesreg", "jax", "numpy", "numpyro")
 class Snapshot:
     """Calls a copy of `original`. Two are equal if the code, and all that it reads, were."""
 
-    def __init__(self, original: Callable[..., Any]) -> None:
+    def __init__(self, original: Callable[..., object]) -> None:
         self.original: Any = original.original if isinstance(original, Snapshot) else original
         self.__name__ = getattr(self.original, "__name__", type(self.original).__name__)
         copier = _Copier(self.original)
         self._copy, self._digest = copier.copy(self.original), copier.digest.digest()
 
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
+    def __call__(self, *arguments: object, **options: object) -> Any:
         return self._copy(*arguments, **options)
 
     def __eq__(self, other: object) -> bool:
@@ -47,10 +47,10 @@ class Snapshot:
     def __repr__(self) -> str:
         return repr(self.original)
 
-    def __deepcopy__(self, memo: Any) -> "Snapshot":
+    def __deepcopy__(self, memo: dict[int, object]) -> "Snapshot":
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Snapshot, (self.original,)
 
 
@@ -66,8 +66,8 @@ def _names(code: types.CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
-def _rebuilt(kind: type, state: dict[str, Any]) -> Any:
-    instance: Any = object.__new__(kind)
+def _rebuilt(kind: type, state: dict[str, object]) -> object:
+    instance: object = object.__new__(kind)
     vars(instance).update(state)
     return snapshot_of_part(instance)
 
@@ -75,10 +75,10 @@ def _rebuilt(kind: type, state: dict[str, Any]) -> Any:
 class _Copier:
     """Copies the user's functions, objects and data, and leaves installed libraries' code as it is."""
 
-    def __init__(self, root: Any) -> None:
+    def __init__(self, root: object) -> None:
         self.digest = hashlib.sha256()
         self._package = (getattr(root, "__module__", None) or "").partition(".")[0]
-        self._copies: dict[int, tuple[Any, Any]] = {}
+        self._copies: dict[int, tuple[object, object]] = {}
 
     def _is_users(self, module_name: str | None) -> bool:
         package = (module_name or "").partition(".")[0]
@@ -87,7 +87,7 @@ class _Copier:
         file = getattr(sys.modules.get(module_name or ""), "__file__", None) or ""
         return package in (self._package, "__main__") or not file.startswith(_INSTALLED)
 
-    def _note(self, *facts: Any) -> None:
+    def _note(self, *facts: object) -> None:
         self.digest.update(repr(facts).encode())
 
     def _keep(self, value: Any, other: Any) -> Any:

@@ -66,7 +66,7 @@ class LevenbergMarquardt:
         self.damping, self.per_weight, self.typical = max(damping, _LEAST_DAMPING), per_weight, typical
         self._greatest: Array | float = 0.0
 
-    def _sizes(self, curvature: Array) -> Array:
+    def _sizes(self, curvature: Any) -> Array:
         if self._alike is not None and self._alike.any():
             sizes = np.where(self._alike, np.abs(curvature[self._alike]).mean(), np.abs(curvature))
             return np.where(sizes > 0, sizes, 1.0)

@@ -34,7 +34,7 @@ def panels(
     return figure, list(grid.flat[:count])
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """A user's label, escaped so that matplotlib does not read it as mathematics."""
     return str(text).replace("$", r"\$")
 

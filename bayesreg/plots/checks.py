@@ -1,11 +1,12 @@
 """Plots that hold predictions against observations. Held-out rows give the honest picture."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special, stats
 
+from bayesreg.data.typing import TableLike
 from bayesreg.plots.canvas import LINE, POINTS, named_fits, panels, plain, position
 from bayesreg.results.fit import Fit
 
@@ -13,13 +14,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _rows(fit: Fit, X: Any, y: Any) -> tuple[Any, Any, str]:
+def _rows(fit: Fit, X: TableLike, y: TableLike) -> tuple[TableLike, TableLike, str]:
     if (X is None) != (y is None):
         raise ValueError("give both X and y, or neither to use the training rows")
     return (fit.data.inputs, fit.data.y, "training rows") if X is None else (X, y, "given rows")
 
 
-def calibration(fits: Fit | Mapping[str, Fit], X: Any = None, y: Any = None) -> "Figure":
+def calibration(fits: Fit | Mapping[str, Fit], X: TableLike = None, y: TableLike = None) -> "Figure":
     """How often central intervals hold y, against how often they should. Above the diagonal is too wide."""
     named = named_fits(fits)
     figure, (axes,) = panels(1, size=(4.8, 4.4))
@@ -39,7 +40,7 @@ def calibration(fits: Fit | Mapping[str, Fit], X: Any = None, y: Any = None) -> 
     return figure
 
 
-def residuals(fit: Fit, X: Any = None, y: Any = None, *, output: int | str = 0) -> "Figure":
+def residuals(fit: Fit, X: TableLike = None, y: TableLike = None, *, output: int | str = 0) -> "Figure":
     """Residuals against predictions, and their normal scores against those of a calibrated fit."""
     inputs, targets, source = _rows(fit, X, y)
     which = position("output", output, fit.data.output_names)

@@ -10,6 +10,7 @@ from bayesreg.plots.canvas import LINE, NEGATIVE, POINTS, panels, plain
 from bayesreg.results.fit import Fit
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _MOST_LABELS = 30
@@ -94,7 +95,7 @@ def weights(fit: Fit) -> "Figure":
 
 
 def _connect(
-    axes: Any, matrix: Array, x: tuple[float, float], below: Array, above: Array, **style: Any
+    axes: "Axes", matrix: Array, x: tuple[float, float], below: Array, above: Array, **style: Any
 ) -> None:
     from matplotlib.collections import LineCollection
 

@@ -1,12 +1,13 @@
 """Plots of estimated error along a path, and of the location estimators' risks."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesreg.assess.paths import Path
 from bayesreg.data.options import check_instance
+from bayesreg.data.typing import Pair
 from bayesreg.location import ESTIMATORS, risk
 from bayesreg.plots.canvas import POINTS, panels
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def path(
-    networks: Path, estimates: Sequence[str] = ("loo", "gcv", "bic"), *, validation: Any = None
+    networks: Path, estimates: Sequence[str] = ("loo", "gcv", "bic"), *, validation: Pair | None = None
 ) -> "Figure":
     """The estimates against xi, or against the number of weights for a path at one xi. Dots mark minima."""
     check_instance("networks", networks, Path, "a regularisation or pruning path")

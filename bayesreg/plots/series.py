@@ -1,12 +1,13 @@
 """Plots of forecasts, of their residuals' correlations, and of a selection of lags or columns."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.data.options import check_instance
 from bayesreg.data.series import is_indexed
+from bayesreg.data.typing import TableLike
 from bayesreg.plots.canvas import LINE, NEGATIVE, POINTS, panels, plain
 from bayesreg.selection import Selection
 from bayesreg.timeseries import ResidualTests, Trajectory
@@ -17,11 +18,11 @@ if TYPE_CHECKING:
 _MOST_LABELS = 40
 
 
-def _times(index: pd.Index) -> Any:
+def _times(index: pd.Index) -> pd.Index:
     return index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
 
 
-def forecast(trajectory: Trajectory, y: Any = None, probability: float = 0.9) -> "Figure":
+def forecast(trajectory: Trajectory, y: TableLike = None, probability: float = 0.9) -> "Figure":
     """A prediction over time, with its band. `y` is drawn at its index, or else at the prediction's times if
     it has as many, or else from time zero."""
     check_instance("trajectory", trajectory, Trajectory, "the result of forecast, simulate or predict")

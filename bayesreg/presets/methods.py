@@ -4,6 +4,7 @@ Here alpha and beta are theirs, which are half of ours: the objective is F = bet
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -93,7 +94,7 @@ class _ForeseeHagan(Method):
         )
         return replace(fit, history=history, effective_parameters=last["gamma"])
 
-    def _train(self, problem: Problem, run: Run, on_epoch: Any) -> tuple[Array, Record, str]:
+    def _train(self, problem: Problem, run: Run, on_epoch: Callable[[], object]) -> tuple[Array, Record, str]:
         rows, counts, size = problem.rows, problem.data.row_weights, problem.layout.size
 
         def sums(weights: Array) -> tuple[Array, float, float]:

@@ -14,6 +14,8 @@ from numpyro.distributions.transforms import IdentityTransform, IndependentTrans
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.fields import Fields
+from bayesreg.data.tables import Array
+from bayesreg.data.typing import NumPyroModel
 from bayesreg.model.handlers import HANDLER_LOCK, written_in_jax
 from bayesreg.model.model import count_rows
 from bayesreg.model.noise.base import bounds_of
@@ -21,6 +23,7 @@ from bayesreg.model.program import INPUT_GAIN, INPUT_MEAN, RAW_INPUTS, Program
 from bayesreg.program import sites
 from bayesreg.program.dataflow import flows, merged
 from bayesreg.program.fisher import parametrization_of
+from bayesreg.runtime.typing import AnyArray, Numeric, PyTree
 
 Trace = dict[str, sites.Site]
 Values = Mapping[str, Any]
@@ -35,11 +38,11 @@ class Inputs(NamedTuple):
 
     X: Any
     y: Any
-    row_weights: Any
+    row_weights: AnyArray | None
     known: dict[str, Any]
 
 
-def uneven_weights(data: Dataset) -> Any:
+def uneven_weights(data: Dataset) -> Array | None:
     return None if (data.row_weights == 1).all() else data.row_weights
 
 
@@ -83,7 +86,7 @@ class BoundProgram:
     has_factors: bool = False
     limits: tuple[float, ...] = ()
 
-    def __call__(self, X: Any, y: Any, sample_weight: Any = None) -> None:
+    def __call__(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray | None = None) -> None:
         y = y.reshape(len(X), *self.y_shape[1:])
         with (
             _Observing(self.by_row, sample_weight),
@@ -103,7 +106,7 @@ class BoundProgram:
     def trace(self, inputs: Inputs, free: Values, key: jax.Array | None = None) -> Trace:
         """A run at these unconstrained values. With a `key`, the sites that have none are drawn."""
 
-        def value(site: sites.Site) -> Any:
+        def value(site: sites.Site) -> Numeric | None:
             if site["type"] == "sample" and site["name"] in free:
                 return biject_to(site["fn"].support)(free[site["name"]])
             return inputs.known.get(site["name"])
@@ -136,20 +139,20 @@ class BoundProgram:
         terms = [sites.log_density(trace[name]).reshape(rows, -1).sum(axis=1) for name in self.by_row]
         return sum([*terms[1:], *(sites.log_density(trace[name]).sum() for name in self.pooled)], terms[0])
 
-    def flows(self, measure: Callable[[Trace], Any], *held: str) -> Any:
+    def flows(self, measure: Callable[[Trace], PyTree], *held: str) -> PyTree:
         """What the arrays of ``measure(trace)`` depend on. The deterministic sites `held` are sources too."""
         shapes = {site.name: site.shape for site in self.latent} | dict.fromkeys(held, self.y_shape)
 
-        def run(given: Mapping[Any, Any]) -> Any:
+        def run(given: Mapping[Any, PyTree]) -> PyTree:
             inputs = Inputs(given[INPUTS], given[TARGETS], None, {name: given[name] for name in held})
             return measure(self.trace(inputs, given))
 
-        labelled: dict[Any, Any] = {**shapes, INPUTS: self.x_shape, TARGETS: self.y_shape}
+        labelled: dict[Any, PyTree] = {**shapes, INPUTS: self.x_shape, TARGETS: self.y_shape}
         return flows(run, {label: jax.ShapeDtypeStruct(shape, float) for label, shape in labelled.items()})
 
 
 class _Observing(primitives.Messenger):
-    def __init__(self, names: tuple[str, ...], sample_weight: Any) -> None:
+    def __init__(self, names: tuple[str, ...], sample_weight: AnyArray | None) -> None:
         super().__init__()
         self.names, self.sample_weight = names, sample_weight
 
@@ -185,7 +188,7 @@ def _observed(site: sites.Site) -> _Seen:
     return _Seen("observed", _batch_shape(site), False, support.is_discrete, limits)
 
 
-def bind(program: Callable[..., Any], data: Dataset, x_shape: tuple[int, ...] | None = None) -> BoundProgram:
+def bind(program: NumPyroModel, data: Dataset, x_shape: tuple[int, ...] | None = None) -> BoundProgram:
     """`x_shape` is given if the program reads scaled inputs, as a matrix, and not the user's own."""
     fields = Fields() if x_shape else data.fields
     y_shape = data.shaped_like_y(data.y).shape
@@ -263,7 +266,7 @@ def _survey(blank: BoundProgram, rows: int) -> dict[str, _Seen]:
     latent: dict[str, _Seen] = {}
     found: dict[str, _Seen] = {}
 
-    def placeholder(site: sites.Site) -> Any:
+    def placeholder(site: sites.Site) -> Numeric | None:
         if site["type"] != "sample" or site["is_observed"]:
             return None
         if site["name"].endswith("_unobserved") and isinstance(site["fn"], MaskedDistribution):

@@ -1,7 +1,6 @@
 """Mistakes in a user's NumPyro model that would otherwise give a wrong fit without an error."""
 
 from functools import lru_cache, partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +11,7 @@ from bayesreg.data.tables import Array
 from bayesreg.program import running, sites
 from bayesreg.program.bound import INPUTS, TARGETS, BoundProgram, Inputs, Trace
 from bayesreg.program.dataflow import merged
+from bayesreg.runtime.typing import AnyArray, PyTree
 
 _NO_CODE = -1
 
@@ -24,7 +24,7 @@ def check_structure(bound: BoundProgram) -> None:
         raise ValueError("the NumPyro model has no latent sample site to fit")
     others = [name for name in bound.likelihood if name != bound.observed]
 
-    def measure(trace: Trace) -> dict[str, Any]:
+    def measure(trace: Trace) -> dict[str, PyTree]:
         site = trace[bound.observed]
         shape, terms = jnp.shape(site["value"]), jnp.shape(sites.log_density(site))
         if shape != bound.y_shape:
@@ -134,11 +134,11 @@ def check_indices(error: checkify.Error, is_of_no_code: bool = False) -> None:
 
 
 @partial(jax.jit, static_argnums=0)
-def _probe(bound: BoundProgram, inputs: Inputs, free: dict[str, Any]) -> Any:
+def _probe(bound: BoundProgram, inputs: Inputs, free: dict[str, AnyArray]) -> PyTree:
     # NumPyro's own transforms may index past the end, so they run before the check.
     inputs = inputs._replace(known=inputs.known | bound.recorded(bound.trace(inputs, free)))
 
-    def measure() -> tuple[Any, ...]:
+    def measure() -> tuple[PyTree, ...]:
         trace = bound.trace(inputs, {})
         site, rows = trace[bound.observed], jnp.arange(len(inputs.X)) // 2
         function, (distribution, counts) = bound.function_in(trace), sites.bare(site)

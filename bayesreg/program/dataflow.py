@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import jax
 from jax.extend import core
 
+from bayesreg.runtime.typing import PyTree
+
 # Operations that are linear in their operands taken together, apart from any indices.
 _LINEAR = frozenset(
     {
@@ -49,7 +51,9 @@ class Product(NamedTuple):
     is_matrix_product: bool
 
 
-def flows(function: Callable[[Mapping[Any, Any]], Any], arguments: Mapping[Any, Any]) -> Any:
+def flows(
+    function: Callable[[Mapping[Hashable, PyTree]], PyTree], arguments: Mapping[Hashable, PyTree]
+) -> PyTree:
     """The function's result with a `Flow` for each array. Its sources are the keys of `arguments`."""
     traced, shapes = jax.make_jaxpr(
         lambda *values: function(dict(zip(arguments, values, strict=True))), return_shape=True
@@ -58,7 +62,7 @@ def flows(function: Callable[[Mapping[Any, Any]], Any], arguments: Mapping[Any, 
     return jax.tree.unflatten(jax.tree.structure(shapes), found)
 
 
-def merged(tree: Any) -> Flow:
+def merged(tree: PyTree) -> Flow:
     result = Flow()
     for flow in jax.tree.leaves(tree):
         result |= flow

@@ -6,17 +6,19 @@ that it can be linearised. A distribution that is not listed gets its observed i
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax.scipy import special
 
+from bayesreg.runtime.typing import Numeric
+
 _TINY = 1e-150  # keeps the logarithm of a zero rate, and its slope, finite
 _LEAST_RESIDUAL = 1e-3  # in scales, so that a value fitted exactly can be left again
 
-Arrays = tuple[Any, ...]
+Arrays = tuple[jax.Array | float, ...]
+StepWeight = Callable[[dist.Distribution, jax.Array], jax.Array]
 
 
 @dataclass(frozen=True)
@@ -27,22 +29,24 @@ class Parametrization:
     for the first term: that of iteratively reweighted least squares.
     """
 
-    parameters: Callable[[Any], Arrays]
-    information: Callable[[Any], Arrays]
+    parameters: Callable[[dist.Distribution], Arrays]
+    information: Callable[[dist.Distribution], Arrays]
     rebuilt: Callable[..., dist.Distribution]
     is_location: bool = False
-    step_weight: Callable[[Any, Any], Any] | None = None
+    step_weight: StepWeight | None = None
 
 
-def _log(value: Any) -> Any:
+def _log(value: Numeric) -> jax.Array:
     return jnp.log(jnp.maximum(value, _TINY))
 
 
-def _trigamma(value: Any) -> Any:
+def _trigamma(value: Numeric) -> jax.Array:
     return special.polygamma(1, jnp.asarray(value, float))
 
 
-def _location_scale(location: float, log_scale: float, step_weight: Any = None) -> Parametrization:
+def _location_scale(
+    location: float, log_scale: float, step_weight: StepWeight | None = None
+) -> Parametrization:
     return Parametrization(
         lambda d: (d.loc, jnp.log(d.scale)),
         lambda d: (location / d.scale**2, log_scale),
@@ -52,23 +56,23 @@ def _location_scale(location: float, log_scale: float, step_weight: Any = None) 
     )
 
 
-def _student_information(d: Any) -> Arrays:
+def _student_information(d: dist.Distribution) -> Arrays:
     df = d.df
     about_df = (_trigamma(df / 2) - _trigamma((df + 1) / 2)) / 4 - (df + 5) / (2 * df * (df + 1) * (df + 3))
     return (df + 1) / (df + 3) / d.scale**2, 2 * df / (df + 3), df**2 * about_df
 
 
-def _beta_information(d: Any) -> Arrays:
+def _beta_information(d: dist.Distribution) -> Arrays:
     a, b = d.concentration1, d.concentration0
     about_size = a**2 * _trigamma(a) + b**2 * _trigamma(b) - (a + b) ** 2 * _trigamma(a + b)
     return (a * b / (a + b)) ** 2 * (_trigamma(a) + _trigamma(b)), about_size
 
 
-def _logits(d: Any) -> Any:
+def _logits(d: dist.Distribution) -> jax.Array:
     return d.logits if "logits" in d.arg_constraints else _log(d.probs) - _log(1 - d.probs)
 
 
-def _whitened_mean(d: Any) -> Arrays:
+def _whitened_mean(d: dist.Distribution) -> Arrays:
     return (jnp.einsum("...ij,...j->...i", jnp.linalg.inv(d.scale_tril), d.loc),)
 
 

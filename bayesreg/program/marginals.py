@@ -11,11 +11,12 @@ import numpyro.distributions as dist
 
 from bayesreg.data.tables import Array
 from bayesreg.model.noise.zero_inflated import WithZeros
+from bayesreg.runtime.typing import AnyArray
 
 _MOST_COUNT = 1e15
 
 
-def _binomial(d: Any) -> tuple[Any, ...]:
+def _binomial(d: dist.Distribution) -> tuple[Any, ...]:
     return "binom", getattr(d, "total_count", 1), d.probs
 
 
@@ -45,11 +46,11 @@ class Marginal:
     """The distribution of each value of y on its own. With the chance `gate` it is zero instead."""
 
     name: str = field(metadata={"static": True})
-    arguments: tuple[Any, ...]
-    gate: Any = None
+    arguments: tuple[AnyArray, ...]
+    gate: AnyArray | None = None
 
     @classmethod
-    def of(cls, distribution: Any) -> "Marginal | None":
+    def of(cls, distribution: dist.Distribution) -> "Marginal | None":
         gate = None
         if isinstance(distribution, dist.discrete.ZeroInflatedProbs | WithZeros):
             gate, distribution = distribution.gate, distribution.base_dist

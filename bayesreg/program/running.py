@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpyro.distributions as dist
 
 from bayesreg.program import sites
-from bayesreg.program.bound import BoundProgram, Inputs, Trace
+from bayesreg.program.bound import BoundProgram, Inputs, Trace, Values
 from bayesreg.program.fisher import parametrization_of
 from bayesreg.program.split import split_of
+from bayesreg.runtime.typing import AnyArray, PyTree
 
 # Over which a row's density is averaged if it has a latent of its own. With 32, LOO lost 0.04 a row.
 _LATENT_DRAWS = 256
@@ -18,14 +20,14 @@ class SiteValues(NamedTuple):
     """Values by site. With a `tangent`, the weights are unconstrained, as a mode and a move from it."""
 
     known: dict[str, Any]
-    tangent: tuple[dict[str, Any], dict[str, Any]] | None = None
+    tangent: tuple[Values, Values] | None = None
 
 
 class Evaluation(NamedTuple):
     """The function, the distribution of a new y, and a run whose observed site has that distribution."""
 
     function: jax.Array
-    distribution: Any
+    distribution: dist.Distribution
     trace: Trace
 
     def mean(self, shape: tuple[int, ...]) -> jax.Array:
@@ -44,7 +46,7 @@ class Evaluation(NamedTuple):
 def run(bound: BoundProgram, state: SiteValues, X: jax.Array, y: jax.Array, key: jax.Array) -> Evaluation:
     """Sites that `state` lacks are drawn afresh. The distribution does not depend on y."""
 
-    def trace_at(free: dict[str, Any], **known: Any) -> Trace:
+    def trace_at(free: Values, **known: jax.Array) -> Trace:
         return bound.trace(Inputs(X, y, None, state.known | known), free, key)
 
     if state.tangent is None:
@@ -52,7 +54,7 @@ def run(bound: BoundProgram, state: SiteValues, X: jax.Array, y: jax.Array, key:
         return Evaluation(bound.function_in(trace), sites.predictive(trace[bound.observed]), trace)
     (mode, move), is_by_function = state.tangent, split_of(bound).through == "function"
 
-    def linearised(free: dict[str, Any]) -> Any:
+    def linearised(free: dict[str, AnyArray]) -> PyTree:
         trace = trace_at(free)
         distribution = sites.bare(trace[bound.observed]).distribution
         family: Any = parametrization_of(distribution)

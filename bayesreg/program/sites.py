@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from numpyro.distributions.transforms import biject_to
 
+from bayesreg.runtime.typing import Numeric
+
 Site = dict[str, Any]
 _CENSORED = ("LeftCensoredDistribution", "RightCensoredDistribution", "IntervalCensoredDistribution")
 
@@ -14,12 +16,12 @@ _CENSORED = ("LeftCensoredDistribution", "RightCensoredDistribution", "IntervalC
 class Bare(NamedTuple):
     """A site's distribution without plates and masks, and how often each of its values counts."""
 
-    distribution: Any
-    counts: Any
+    distribution: dist.Distribution
+    counts: Numeric
 
 
 def bare(site: Site) -> Bare:
-    def by_value(by_batch: Any, level: dist.Distribution) -> Any:
+    def by_value(by_batch: Numeric, level: dist.Distribution) -> jax.Array:
         return jnp.reshape(by_batch, jnp.shape(by_batch) + (1,) * level.event_dim)
 
     distribution = site["fn"]
@@ -31,7 +33,7 @@ def bare(site: Site) -> Bare:
     return Bare(distribution, counts)
 
 
-def predictive(site: Site) -> Any:
+def predictive(site: Site) -> dist.Distribution:
     """The distribution of a new value. Censoring only says which old ones were hidden, so it is left off."""
     distribution = bare(site).distribution
     while type(distribution).__name__ in _CENSORED:
@@ -39,11 +41,11 @@ def predictive(site: Site) -> Any:
     return distribution
 
 
-def is_categorical(distribution: Any) -> bool:
+def is_categorical(distribution: dist.Distribution) -> bool:
     return isinstance(distribution, dist.CategoricalProbs | dist.CategoricalLogits)
 
 
-def moment(distribution: Any, name: str) -> Any:
+def moment(distribution: dist.Distribution, name: str) -> Numeric:
     """The "mean" or "variance". Categories count as their numbers."""
     if not is_categorical(distribution):
         return getattr(distribution, name)

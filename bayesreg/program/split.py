@@ -3,21 +3,25 @@
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import jax
 import numpy as np
 import numpyro.distributions as dist
 
+from bayesreg.data.tables import Array
 from bayesreg.program import sites
 from bayesreg.program.bound import INPUTS, BoundProgram, Latent, Trace, Values
 from bayesreg.program.dataflow import Flow, merged
 from bayesreg.program.fisher import parametrization_of
+from bayesreg.runtime.typing import PyTree
 
 _NORMAL = (dist.Normal, dist.MultivariateNormal)
 # A larger site that only shapes the noise is the weights of a model for the noise.
 _MOST_IN_A_NOISE_SITE = 16
 MOST_TO_PROBE = 24  # each hyperparameter costs a fit of the weights, at every step
+
+_Array = TypeVar("_Array", np.ndarray, jax.Array)
 
 
 @jax.tree_util.register_static
@@ -67,15 +71,15 @@ class Split:
         is_curved = self.through == "parameters" and self.is_location and not self.is_linear
         return (self.is_network or is_curved) and not self.bound.has_row_latents
 
-    def among_hyperparameters(self, names: Collection[str]) -> Any:
+    def among_hyperparameters(self, names: Collection[str]) -> Array:
         """A mask for the flat hyperparameters."""
         return np.array([s.name in names for s in self.hyperparameters for _ in range(s.size)], bool)
 
-    def free(self, weights: Any, hyperparameters: Any) -> dict[str, Any]:
+    def free(self, weights: _Array, hyperparameters: _Array) -> dict[str, _Array]:
         return unflattened(self.weights, weights) | unflattened(self.hyperparameters, hyperparameters)
 
 
-def unflattened(latent: tuple[Latent, ...], flat: Any) -> dict[str, Any]:
+def unflattened(latent: tuple[Latent, ...], flat: _Array) -> dict[str, _Array]:
     ends = np.cumsum([site.size for site in latent]).tolist()
     spans = zip(latent, ends, strict=True)
     return {s.name: flat[..., end - s.size : end].reshape(flat.shape[:-1] + s.shape) for s, end in spans}
@@ -88,9 +92,9 @@ def flattened(latent: tuple[Latent, ...], values: Values) -> Any:
 @lru_cache(maxsize=128)
 @jax.enable_x64(True)
 def split_of(bound: BoundProgram) -> Split:
-    facts: dict[str, Any] = {}
+    facts: dict[str, PyTree] = {}
 
-    def measure(trace: Trace) -> dict[str, Any]:
+    def measure(trace: Trace) -> dict[str, PyTree]:
         distribution = sites.bare(trace[bound.observed]).distribution
         facts["family"] = family = parametrization_of(distribution)
         facts["heavy"] = {
@@ -159,7 +163,7 @@ def split_of(bound: BoundProgram) -> Split:
     )
 
 
-def _varying(flow: dict[str, Any], weights: frozenset[str]) -> tuple[int, ...]:
+def _varying(flow: dict[str, PyTree], weights: frozenset[str]) -> tuple[int, ...]:
     return tuple(at for at, parameter in enumerate(flow["parameters"]) if parameter.sources & weights) or (0,)
 
 
@@ -170,14 +174,14 @@ def _stated(bound: BoundProgram) -> set[str]:
     return names
 
 
-def _placing(flow: dict[str, Any]) -> frozenset[Hashable]:
+def _placing(flow: dict[str, PyTree]) -> frozenset[Hashable]:
     """What moves the function. A constant shape such as a Gamma's cancels out of a mean written with it."""
     shapes = merged([part for part in flow["parameters"][1:] if INPUTS not in part.sources])
     has_rows = INPUTS in flow["function"].sources
     return flow["function"].sources - (shapes.sources if has_rows else frozenset())
 
 
-def _found(bound: BoundProgram, flow: dict[str, Any]) -> set[str]:
+def _found(bound: BoundProgram, flow: dict[str, PyTree]) -> set[str]:
     latent, placing = {site.name: site for site in bound.latent}, _placing(flow)
     parents = {name: (flow["priors"][name].sources - {name}) & latent.keys() for name in latent}
     names = set()

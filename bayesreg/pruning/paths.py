@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesreg.assess.estimates import Solution, check_solution
 from bayesreg.assess.paths import Path, check_strengths, solved, warm_started
@@ -72,7 +72,7 @@ def _by_saliency(
             bar.update()
 
 
-def laplace(fit: Fit, strengths: Any = STRENGTHS, *, progress: bool = True) -> Path:
+def laplace(fit: Fit, strengths: ArrayLike = STRENGTHS, *, progress: bool = True) -> Path:
     """The pruning prior: an absolute penalty in place of the fit's own, at rising strengths.
 
     Parameters

@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
 import jax
 from jax.sharding import Mesh
 
 from bayesreg.runtime.threads import single_threaded_blas
+from bayesreg.runtime.typing import DeviceLike
 
 # The devices among which rows are being shared, along its axis "rows".
 row_mesh = ContextVar[Mesh | None]("row_mesh", default=None)
 
 
-def _local(platform: str) -> list[Any]:
+def _local(platform: str) -> list[jax.Device]:
     jax.local_devices()  # a backend that fails to start says why here, and only once
     try:
         return jax.local_devices(backend=platform)
@@ -22,21 +22,21 @@ def _local(platform: str) -> list[Any]:
         return []
 
 
-def name_of(device: Any) -> str:
+def name_of(device: jax.Device) -> str:
     return f"{device.platform}:{device.id}"
 
 
-def own(devices: Sequence[Any]) -> tuple[Any, ...]:
+def own(devices: Sequence[jax.Device]) -> tuple[jax.Device, ...]:
     """Those that this process drives."""
     return tuple(device for device in devices if device.process_index == jax.process_index())
 
 
-def host() -> tuple[Any, ...]:
+def host() -> tuple[jax.Device, ...]:
     """The CPU, unless JAX was told to leave it out."""
     return tuple((_local("cpu") or jax.local_devices())[:1])
 
 
-def choose(requested: Any, suits_gpu: bool) -> tuple[Any, ...]:
+def choose(requested: DeviceLike | None, suits_gpu: bool) -> tuple[jax.Device, ...]:
     """The devices for `fit`'s `device`. With no request, the GPU if there is one and the work suits it."""
     if requested is None:
         return tuple(_local("gpu")[:1] if suits_gpu else ()) or host()
@@ -49,7 +49,7 @@ def choose(requested: Any, suits_gpu: bool) -> tuple[Any, ...]:
             advice = ' A GPU needs pip install "bayesreg[cuda]".' * (platform == "gpu" and not found)
             raise ValueError(f"device={requested!r} is not among this process's devices: {present}.{advice}")
         return (named[0],)
-    devices = tuple(requested) if isinstance(requested, Sequence) else (requested,)
+    devices: tuple[jax.Device, ...] = tuple(requested) if isinstance(requested, Sequence) else (requested,)
     if not devices or not all(isinstance(device, jax.Device) for device in devices):
         raise TypeError(f'device must be "cpu", "gpu", a JAX device or a list of them, not {requested!r}')
     if len(set(devices)) < len(devices) or len({device.platform for device in devices}) > 1:
@@ -59,7 +59,7 @@ def choose(requested: Any, suits_gpu: bool) -> tuple[Any, ...]:
     return devices
 
 
-def first_present(names: Sequence[str]) -> Any:
+def first_present(names: Sequence[str]) -> jax.Device:
     """The first of these devices that this process has, or else the CPU."""
     present = {name_of(device): device for device in _local(names[0].partition(":")[0])}
     return next((present[name] for name in names if name in present), None) or host()[0]

@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
+import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh
@@ -30,7 +31,7 @@ class Run:
         if time_budget is not None:
             check_positive("time_budget", time_budget)
         self.seed, self.progress = seed, progress
-        self.devices: tuple[Any, ...] = ()
+        self.devices: tuple[jax.Device, ...] = ()
         self.budget = math.inf if time_budget is None else time_budget
         self._started, self._cancelled = time.perf_counter(), threading.Event()
 
@@ -64,7 +65,7 @@ class Run:
         return tuple(map(devices.name_of, self.devices))
 
     @contextmanager
-    def on(self, chosen: tuple[Any, ...], shares_rows: bool = False) -> Iterator[None]:
+    def on(self, chosen: tuple[jax.Device, ...], shares_rows: bool = False) -> Iterator[None]:
         """Compute on the first of these devices, or with `shares_rows` on all of them."""
         compiled_code.make_room()
         self.devices = chosen

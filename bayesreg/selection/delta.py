@@ -1,7 +1,5 @@
 """The delta test of Goutte (1997), equations 4.4 to 4.8. It needs no model."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -9,6 +7,7 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import TableLike
 from bayesreg.runtime import devices
 from bayesreg.runtime.run import Run
 
@@ -19,7 +18,7 @@ _BLOCK_PAIRS = 2**18
 _STANDARD_ERRORS, _CLEARLY = 3.0, 0.02
 
 
-def delta_test(X: Any, y: Any, *, least_pairs: int = 100) -> pd.DataFrame:
+def delta_test(X: TableLike, y: TableLike, *, least_pairs: int = 100) -> pd.DataFrame:
     """How much each column adds to those before it, in telling whether two rows have close targets.
 
     Time grows with the square of the rows, and memory does not. Of more than 20,000 rows, as many are used.

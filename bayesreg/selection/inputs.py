@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_choice, check_count, check_instance, check_probability
+from bayesreg.data.typing import Pair, TableLike
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.method import Optimizing
 from bayesreg.model.model import Model
@@ -18,6 +19,9 @@ from bayesreg.runtime.run import Run
 from bayesreg.selection.delta import dependabilities
 from bayesreg.selection.judges import Judge, ModelJudge, SmootherJudge
 from bayesreg.selection.searches import Walk, f_test, paired_t
+
+if TYPE_CHECKING:  # it loads scikit-learn
+    from bayesreg.smoothers.base import Smoother
 
 SEARCHES = ("stepwise", "forward", "backward", "f", "validation", "delta", "ard")
 _LEAST_ROWS = 8
@@ -49,7 +53,14 @@ class Selection:
         return f"<Selection of {', '.join(self.names) or 'nothing'}>"
 
 
-def select_inputs(X: Any, y: Any, model: Any = None, *, validation: Any = None, **options: Any) -> Selection:
+def select_inputs(
+    X: TableLike,
+    y: TableLike,
+    model: "Model | Smoother | None" = None,
+    *,
+    validation: Pair | Dataset | float | None = None,
+    **options: Any,
+) -> Selection:
     """Choose the columns of X that help to predict y. Forward searches try them from left to right.
 
     Parameters
@@ -83,8 +94,8 @@ def select_inputs(X: Any, y: Any, model: Any = None, *, validation: Any = None, 
 def select(
     data: Dataset,
     groups: list[list[int]],
-    model: Any,
-    validation: Any,
+    model: "Model | Smoother | None",
+    validation: object,
     *,
     search: str = "stepwise",
     estimate: str = "loo",
@@ -136,7 +147,9 @@ def _split(data: Dataset, validation: Any) -> tuple[Dataset, Dataset | None]:
     return data, validation
 
 
-def _judge(model: Any, method: Any, search: str, data: Dataset, estimate: str, *rest: Any) -> Judge:
+def _judge(
+    model: Any, method: Optimizing | None, search: str, data: Dataset, estimate: str, *rest: Any
+) -> Judge:
     if hasattr(model, "leave_one_out") and not isinstance(model, type):
         if search in ("f", "ard") or estimate == "fpe" or method is not None:
             raise ValueError('a smoother has no weights, so it takes no method, "fpe", "f" or "ard"')

@@ -1,19 +1,24 @@
 """Each row's estimated loss on new data, for a model that reads some of the columns."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array, Table
+from bayesreg.data.typing import Floats
 from bayesreg.inference.fitting import problem_for
 from bayesreg.inference.method import Optimizing
 from bayesreg.model.model import Model
 from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
+
+if TYPE_CHECKING:  # it loads scikit-learn
+    from bayesreg.smoothers.base import Smoother
 
 _LEAST_WIDTH = 4
 
@@ -40,19 +45,19 @@ class Judge(ABC):
         self._known: dict[tuple[int, ...], Verdict] = {}
         self.bar: Any = None
 
-    def __call__(self, columns: Any) -> Verdict:
+    def __call__(self, columns: Collection[int]) -> Verdict:
         key = tuple(sorted(columns))
         if key not in self._known:
             self._known[key] = self._judge(self.inputs_of(key)) if key else self._constant()
             self.bar.update()
         return self._known[key]
 
-    def inputs_of(self, columns: Any) -> list[int]:
+    def inputs_of(self, columns: Collection[int]) -> list[int]:
         """A column of categories is several inputs, which come and go together."""
         slices = list(self.data.columns.values())
         return [at for column in columns for at in range(slices[column].start, slices[column].stop)]
 
-    def each(self, sets: list[Any]) -> list[Verdict]:
+    def each(self, sets: Sequence[Collection[int]]) -> list[Verdict]:
         return self.run.map(self, sets)
 
     @abstractmethod
@@ -61,7 +66,9 @@ class Judge(ABC):
     def _squared(self, errors: Array) -> Array:
         return np.mean((errors.reshape(len(errors), -1) / self.unit) ** 2, axis=1)
 
-    def _verdict(self, errors: Array, leverage: Any, parameters: float, new_errors: Array | None) -> Verdict:
+    def _verdict(
+        self, errors: Array, leverage: Floats, parameters: float, new_errors: Array | None
+    ) -> Verdict:
         squares, count = self._squared(errors), errors.size
         if new_errors is not None:
             losses = self._squared(new_errors)
@@ -108,11 +115,11 @@ class ModelJudge(Judge):
 
 
 class SmootherJudge(Judge):
-    def __init__(self, smoother: Any, *arguments: Any) -> None:
+    def __init__(self, smoother: "Smoother", *arguments: Any) -> None:
         super().__init__(*arguments)
         self.smoother = smoother
 
-    def each(self, sets: list[Any]) -> list[Verdict]:
+    def each(self, sets: Sequence[Collection[int]]) -> list[Verdict]:
         return list(map(self, sets))  # a smoother uses all cores by itself
 
     def _judge(self, columns: list[int]) -> Verdict:

@@ -1,7 +1,6 @@
 """Ways through the sets of columns (Goutte (1997), chapter 4)."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -33,7 +32,7 @@ class Walk:
 
     def __init__(self, judge: Judge, test: Test | None, level: float, chosen: Iterable[int] = ()) -> None:
         self.judge, self.test, self.level, self.chosen = judge, test, level, list(chosen)
-        self.log: list[dict[str, Any]] = []
+        self.log: list[dict[str, object]] = []
 
     def _matters(self, smaller: Verdict, larger: Verdict) -> tuple[bool, float]:
         p_value = np.nan if self.test is None else self.test(smaller, larger)

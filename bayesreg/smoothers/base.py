@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import optimize
@@ -13,6 +13,7 @@ from bayesreg.data.labels import check_same_order, labels_of
 from bayesreg.data.options import check_count, check_instance, check_positive
 from bayesreg.data.rounding import is_constant
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import TableLike
 from bayesreg.smoothers.sources import Queries, Sources
 
 _MOST_NEIGHBORS = 1024
@@ -51,7 +52,7 @@ class Smoother(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         points, owner = np.unique(X, axis=0, return_inverse=True)
         return points, owner.ravel()
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: TableLike, y: TableLike) -> Self:
         check_instance("standardize", self.standardize, bool, "True or False")
         check_count("scored_rows", self.scored_rows)
         check_positive("trim", self.trim, allow_zero=True)
@@ -76,7 +77,7 @@ class Smoother(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
         self.loo_error_ = float(np.mean((self._smooth(scored) - scored.y) ** 2))
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         check_is_fitted(self)
         X = (validate_data(self, X, dtype=float, reset=False) - self._centre) * self._gain
         return self._smooth(Queries(X)).reshape(len(X), *self._y_shape)

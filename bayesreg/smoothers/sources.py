@@ -4,12 +4,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Indices
 from bayesreg.runtime.threads import cores
 
 TIE = 1e-9  # distances this close, relatively, differ only by rounding
@@ -22,7 +23,7 @@ class Queries(NamedTuple):
     y: Array | None = None
     owner: Array | None = None
 
-    def take(self, rows: Any) -> "Queries":
+    def take(self, rows: Indices) -> "Queries":
         return Queries(*(None if part is None else part[rows] for part in self))  # type: ignore[arg-type]
 
 

@@ -1,6 +1,6 @@
 """One step of a fitted model as a JAX function, with one draw of the weights for each path."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Floats
 from bayesreg.model.families import NORMAL, Family
 from bayesreg.model.layout import Layout
 from bayesreg.model.noise import Heteroscedastic
@@ -20,6 +21,7 @@ from bayesreg.posterior.sampled import NetworkDraws, SampledPosterior
 from bayesreg.posterior.unknown_level import random_factors
 from bayesreg.program import running
 from bayesreg.program.bound import BoundProgram
+from bayesreg.runtime.typing import AnyArray, Numeric, PyTree
 
 jax.tree_util.register_dataclass(Scaling)
 
@@ -31,7 +33,7 @@ class _Network(NamedTuple):
 
     layout: Layout
     weights: Any
-    move: Any = None
+    move: AnyArray | None = None
 
     def __call__(self, X: jax.Array) -> jax.Array:
         if self.move is None:
@@ -47,9 +49,11 @@ class _NetworkStep(NamedTuple):
     network: _Network
     factor: Any
     log_scale: _Network | None = None
-    bounds: tuple[Any, Any] = (None, None)
+    bounds: tuple[Numeric | None, Numeric | None] = (None, None)
 
-    def __call__(self, X: jax.Array, shock: jax.Array | None) -> tuple[jax.Array, Any, jax.Array]:
+    def __call__(
+        self, X: jax.Array, shock: jax.Array | None
+    ) -> tuple[jax.Array, jax.Array | None, jax.Array]:
         """f, the noise's scale and the next y, each (outputs, rows)."""
         inputs, unit = self.scaling.inputs(X, jnp), self.scaling.y_scale[:, None]
         f = self.network(inputs) * unit + self.scaling.y_mean[:, None]
@@ -69,7 +73,9 @@ class _ProgramStep:
     any_y: jax.Array
     scaling: Scaling | None
 
-    def __call__(self, X: jax.Array, shock: jax.Array | None) -> tuple[jax.Array, Any, jax.Array]:
+    def __call__(
+        self, X: jax.Array, shock: jax.Array | None
+    ) -> tuple[jax.Array, jax.Array | None, jax.Array]:
         # The program draws its own noise, so the shock only seeds it.
         key = jax.random.key(0 if shock is None else jax.lax.bitcast_convert_type(shock[0, 0], jnp.int64))
         inputs = X if self.scaling is None else self.scaling.inputs(X, jnp)
@@ -84,6 +90,9 @@ class _ProgramStep:
         return (f, None, f) if shock is None else (f, scale, y)
 
 
+Step = _NetworkStep | _ProgramStep
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     """Paths that share compiled code. All arrays, those of `step` too, have the paths first.
@@ -91,7 +100,7 @@ class Batch:
     `member` is each path's number in a mixture, and `weight` its share of the whole.
     """
 
-    step: Any
+    step: Step
     weight: Array
     member: Array
     family: Family
@@ -109,7 +118,7 @@ def batches(posterior: Posterior, paths: int, reach: Array, rng: np.random.Gener
     if isinstance(posterior, SampledPosterior):
         return [_from_draws(posterior, paths or _NOISELESS_DRAWS, rng)]
     mixture = Mixture.of(posterior)
-    alike: dict[Any, list[Batch]] = {}
+    alike: dict[Hashable, list[Batch]] = {}
     # Half of the paths follow the shares and half are spread evenly, so that every member has some.
     pairs = np.diff(np.round(np.cumsum(mixture.shares + 1 / mixture.size) * paths / 4), prepend=0)
     for number, (member, share) in enumerate(zip(mixture.members, mixture.shares, strict=True)):
@@ -129,14 +138,14 @@ def _joined(group: Sequence[Batch]) -> Batch:
     return Batch(step, weight, member, group[0].family, df)
 
 
-def _repeated(tree: Any, count: int) -> Any:
+def _repeated(tree: PyTree, count: int) -> PyTree:
     return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *np.shape(leaf))), tree)
 
 
 def _from_gaussian(
     member: GaussianPosterior, count: int, reach: float | None, rng: np.random.Generator
 ) -> _NetworkStep:
-    def drawn(network: LinearizedNetwork, size: Any) -> _Network:
+    def drawn(network: LinearizedNetwork, size: Floats | None) -> _Network:
         weights = _repeated(network.weights, count)
         if size is None:
             return _Network(network.layout, weights)

@@ -1,5 +1,6 @@
 """A fitted NARX, and its predictions one step, k steps and any number of steps ahead."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from bayesreg.data.lags import Lagged
 from bayesreg.data.options import check_count
 from bayesreg.data.series import Recording, at_times, continued, is_indexed, time_index
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import FilePath, TableLike
 from bayesreg.io.saved import storage
 from bayesreg.results.fit import Fit
 from bayesreg.results.summary import Summary
@@ -63,7 +65,9 @@ class FittedNARX:
     def _calibration(self) -> Calibration:
         return self.held_out or Calibration.in_sample(self.simulator, self.lagged)
 
-    def simulate(self, u: Any, y_init: Any, *, paths: int | None = None, seed: int = 0) -> Trajectory:
+    def simulate(
+        self, u: TableLike, y_init: TableLike, *, paths: int | None = None, seed: int = 0
+    ) -> Trajectory:
         """The free run over every row of `u`, whose first rows are `y_init`.
 
         `y_init` needs as many values as the greatest lag; any NaN after those is predicted. The mean is the
@@ -88,10 +92,10 @@ class FittedNARX:
     def forecast(
         self,
         steps: int,
-        u: Any = None,
+        u: TableLike = None,
         *,
-        y_past: Any = None,
-        u_past: Any = None,
+        y_past: TableLike = None,
+        u_past: TableLike = None,
         paths: int | None = None,
         seed: int = 0,
     ) -> Trajectory:
@@ -115,7 +119,7 @@ class FittedNARX:
         return self._run(Recording(np.vstack([past.values, future]), index), len(past), paths, seed)
 
     def predict(
-        self, y: Any, u: Any = None, steps: int = 1, *, paths: int | None = None, seed: int = 0
+        self, y: TableLike, u: TableLike = None, steps: int = 1, *, paths: int | None = None, seed: int = 0
     ) -> Trajectory:
         """Each y as predicted `steps` times earlier. Times with too little before them are NaN."""
         check_count("steps", steps)
@@ -170,7 +174,9 @@ class FittedNARX:
                 name, time = self.lagged.channels.names[channel], recording.index[times[is_missing][0] - lag]
                 raise ValueError(f"the input {name!r} is missing (NaN) at time {time}, and the run needs it")
 
-    def _sampler(self, task: Task, kept: slice, ahead: Array, paths: int | None, seed: int) -> Any:
+    def _sampler(
+        self, task: Task, kept: slice, ahead: Array, paths: int | None, seed: int
+    ) -> Callable[[], Paths]:
         check_count("seed", seed, 0)
         if paths is not None:
             check_count("paths", paths, 2)
@@ -185,7 +191,7 @@ class FittedNARX:
         return sample
 
     def _trajectory(
-        self, recording: Recording, timeline: Timeline, sample: Any, centre: Paths | None
+        self, recording: Recording, timeline: Timeline, sample: Callable[[], Paths], centre: Paths | None
     ) -> Trajectory:
         lags, first = self.lagged.lags, len(recording) - len(timeline.index)
 
@@ -202,11 +208,15 @@ class FittedNARX:
 
         return Trajectory(self.lagged.channels, self.regression.data, timeline, sample, is_outside, centre)
 
-    def _recordings(self, y: Any, u: Any) -> Any:
+    def _recordings(self, y: TableLike, u: TableLike) -> Sequence[Recording]:
         return self.lagged.recordings if y is None and u is None else self.lagged.channels.read_each(y, u)
 
     def score(
-        self, y: Any = None, u: Any = None, steps: Any = (1,), probability: float = 0.9
+        self,
+        y: TableLike = None,
+        u: TableLike = None,
+        steps: int | Sequence[int] = (1,),
+        probability: float = 0.9,
     ) -> pd.DataFrame:
         """Errors at each of `steps` ahead and in free run, on new recordings or else on the training ones.
 
@@ -215,11 +225,13 @@ class FittedNARX:
         """
         return scores.table(scores.cases(self, self._recordings(y, u), steps, probability))
 
-    def residual_tests(self, y: Any = None, u: Any = None, max_lag: int = 20) -> "scores.ResidualTests":
+    def residual_tests(
+        self, y: TableLike = None, u: TableLike = None, max_lag: int = 20
+    ) -> "scores.ResidualTests":
         """Whether the one-step errors are white, and unrelated to the inputs."""
         return scores.residual_tests(self, self._recordings(y, u), max_lag)
 
-    def save(self, path: Any) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the whole fit, with its recordings, to one file that `bayesreg.load` reads."""
         storage.save(self, path)
 

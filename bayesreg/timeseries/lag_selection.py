@@ -1,11 +1,16 @@
 """Choosing the lags of a series and of its inputs."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bayesreg.data.lags import Lagged, Lags, lag_set
 from bayesreg.data.series import read_recordings
+from bayesreg.data.typing import LagsLike, TableLike
+from bayesreg.model.model import Model
 from bayesreg.selection.inputs import Selection, select
+
+if TYPE_CHECKING:  # it loads scikit-learn
+    from bayesreg.smoothers.base import Smoother
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -13,18 +18,18 @@ class LagSelection(Selection):
     """A `Selection` with `lags` of y and `u_lags`, as `NARX` takes them: lists, or for several columns a
     mapping of lists by name."""
 
-    lags: Any
-    u_lags: Any
+    lags: list[int] | dict[str, list[int]]
+    u_lags: list[int] | dict[str, list[int]]
 
 
 def select_lags(
-    y: Any,
-    max_lag: Any = 12,
-    model: Any = None,
+    y: TableLike,
+    max_lag: LagsLike = 12,
+    model: "Model | Smoother | None" = None,
     *,
-    u: Any = None,
-    max_u_lag: Any = None,
-    validation: Any = None,
+    u: TableLike = None,
+    max_u_lag: LagsLike | None = None,
+    validation: TableLike = None,
     **options: Any,
 ) -> LagSelection:
     """Choose the lags that help to predict y one step ahead. All sets are compared on the same times.
@@ -69,7 +74,7 @@ def select_lags(
         for name, columns in zip(channels.names, by_channel, strict=True)
     }
 
-    def of(names: tuple[str, ...]) -> Any:
+    def of(names: tuple[str, ...]) -> list[int] | dict[str, list[int]]:
         return {name: chosen[name] for name in names} if len(names) > 1 else chosen[names[0]] if names else []
 
     outputs, inputs = channels.names[: channels.outputs], channels.names[channels.outputs :]

@@ -4,25 +4,32 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesreg.data.lags import Lagged, Lags, lag_set
 from bayesreg.data.options import check_count, check_instance
 from bayesreg.data.series import Channels, Recording, read_recordings
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import LagsLike, NumPyroModel, TableLike
 from bayesreg.inference import forms
+from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.fitting import fit_dataset, problem_for
-from bayesreg.inference.method import Optimizing
+from bayesreg.inference.method import Method, Optimizing
 from bayesreg.inference.sampling.methods import Sampling
 from bayesreg.model.model import Model
 from bayesreg.results.fit import Fit
 from bayesreg.runtime import devices
 from bayesreg.runtime.run import Run
+from bayesreg.runtime.typing import DeviceLike
 from bayesreg.timeseries.ensemble import Ensemble
 from bayesreg.timeseries.fitted import FittedNARX
 from bayesreg.timeseries.multistep import fit_multistep
 from bayesreg.timeseries.simulator import Simulator
+
+Backend = Method | Committee | Ensemble
 
 
 @dataclass(frozen=True)
@@ -50,12 +57,12 @@ class NARX:
     [2009, 2010, 2011]
     """
 
-    y_lags: Any = (1, 2)
-    u_lags: Any = ()
-    model: Any = None
+    y_lags: LagsLike = (1, 2)
+    u_lags: LagsLike = ()
+    model: NumPyroModel | None = None
     _: KW_ONLY
     horizon: int | str | None = None
-    limits: tuple[Any, Any] | None = None
+    limits: tuple[ArrayLike, ArrayLike] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "y_lags", lag_set("y_lags", self.y_lags, 1))
@@ -65,7 +72,9 @@ class NARX:
         if self.limits is not None and not (len(self.limits) == 2 and np.all(np.less(*self.limits))):
             raise ValueError(f"limits must be (low, high), not {self.limits!r}")
 
-    def fit(self, y: Any, u: Any = None, method: Any = None, **options: Any) -> FittedNARX:
+    def fit(
+        self, y: TableLike, u: TableLike = None, method: Backend | None = None, **options: Any
+    ) -> FittedNARX:
         """Fit to one recording, or to a list of them. NaN marks a gap; no row spans a gap or a join.
 
         Parameters
@@ -82,13 +91,13 @@ class NARX:
         self,
         channels: Channels,
         recordings: Sequence[Recording],
-        method: Any,
+        method: Backend | None,
         *,
         seed: int = 0,
         standardize: bool | None = None,
         time_budget: float | None = None,
         progress: bool = True,
-        device: Any = None,
+        device: DeviceLike | None = None,
     ) -> FittedNARX:
         lags = Lags.of(channels, self.y_lags, self.u_lags)
         if not lags.terms:
@@ -120,7 +129,7 @@ class NARX:
         )
         return FittedNARX(self, lagged, regression, simulator, calibration)
 
-    def _model(self, method: Any, lagged: Lagged) -> Any:
+    def _model(self, method: Backend | None, lagged: Lagged) -> Any:
         """A bypass holds the linear dynamics, which saturating units would only imitate."""
         if self.model is not None or not isinstance(method, Optimizing | Sampling):
             return self.model
@@ -135,7 +144,13 @@ class NARX:
         return np.array([np.broadcast_to(side, outputs) for side in self.limits], float)
 
     def _fit_runs(
-        self, lagged: Lagged, horizon: int, method: Any, standardize: bool | None, device: Any, run: Run
+        self,
+        lagged: Lagged,
+        horizon: int,
+        method: Any,
+        standardize: bool | None,
+        device: DeviceLike | None,
+        run: Run,
     ) -> Fit:
         method = method or Evidence()
         check_instance("method, for a horizon above one,", method, Optimizing, "Evidence, MAP or Regularized")
@@ -147,6 +162,6 @@ class NARX:
             return fit_multistep(problem, lagged, horizon, method, run)
 
 
-def _device(requested: Any) -> tuple[Any, ...]:
+def _device(requested: DeviceLike | None) -> tuple[jax.Device, ...]:
     # A scan is many small steps, which a GPU takes no faster.
     return devices.own(devices.choose(requested, False))[:1]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -90,7 +90,10 @@ class Calibration:
 
     @classmethod
     def of(
-        cls, folds: Sequence[tuple[Probes, Sequence[Response]]], shares: Any, is_relative: bool = False
+        cls,
+        folds: Sequence[tuple[Probes, Sequence[Response]]],
+        shares: Array | Sequence[float],
+        is_relative: bool = False,
     ) -> "Calibration":
         """The factors at which a mixture's 90% bands cover 90%.
 
@@ -135,7 +138,7 @@ class Calibration:
         return np.array([np.interp(np.log(horizons), middles, row) for row in self.factors])
 
 
-def _ratios(members: Sequence[Response], shares: Any) -> Array:
+def _ratios(members: Sequence[Response], shares: Array | Sequence[float]) -> Array:
     """How far each measured y is from the mixture's mean, in units of its band on that side."""
     draws = np.concatenate([member.draws for member in members])
     weight = np.concatenate([member.weight * share for member, share in zip(members, shares, strict=True)])

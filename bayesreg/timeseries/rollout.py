@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,8 @@ import numpy as np
 
 from bayesreg.data.lags import Lags
 from bayesreg.data.tables import Array
-from bayesreg.timeseries.dynamics import Batch
+from bayesreg.runtime.typing import PyTree
+from bayesreg.timeseries.dynamics import Batch, Step
 
 _CHUNKS = (1, 4, 16, 64, 256, 1024)  # few lengths, so that few are compiled
 
@@ -34,10 +34,19 @@ class Task:
 
 
 @partial(jax.jit, static_argnums=0)
-def _chunk(lags: Lags, step: Any, past: jax.Array, inputs: jax.Array, known: Any, shocks: Any) -> Any:
+def _chunk(
+    lags: Lags,
+    step: Step,
+    past: jax.Array,
+    inputs: jax.Array,
+    known: PyTree,
+    shocks: PyTree,
+) -> tuple[jax.Array, tuple[jax.Array, jax.Array | None]]:
     channel, lag = np.array(lags.fed_back, int).reshape(-1, 2).T
 
-    def one_path(step: Any, past: jax.Array, inputs: jax.Array, known: Any, shock: Any) -> Any:
+    def one_path(
+        step: Step, past: jax.Array, inputs: jax.Array, known: PyTree, shock: PyTree
+    ) -> tuple[jax.Array, tuple[jax.Array, jax.Array | None]]:
         is_whole = np.array_equal((lag - 1) * lags.outputs + channel, np.arange(len(past)))
         lagged = past if is_whole else past[(lag - 1) * lags.outputs + channel]
         f, scale, y = step(jnp.concatenate([lagged, inputs]).T, shock)
@@ -45,7 +54,7 @@ def _chunk(lags: Lags, step: Any, past: jax.Array, inputs: jax.Array, known: Any
             y = jnp.where(jnp.isnan(known), y, known)
         return jnp.concatenate([y, past])[: len(past)], (f, scale)
 
-    def advance(past: jax.Array, now: tuple[Any, ...]) -> Any:
+    def advance(past: jax.Array, now: PyTree) -> tuple[jax.Array, tuple[jax.Array, jax.Array | None]]:
         return jax.vmap(one_path, (0, 0, None, None, 0))(step, past, *now)
 
     return jax.lax.scan(advance, past, (inputs, known, shocks))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from bayesreg.data.lags import Lagged
 from bayesreg.data.options import check_count, check_probability
 from bayesreg.data.series import Recording
 from bayesreg.data.tables import Array, read_table
+from bayesreg.data.typing import TableLike
 from bayesreg.posterior.prediction import Prediction
 from bayesreg.results.fit import Fit
 from bayesreg.timeseries.trajectory import Trajectory
@@ -35,7 +36,7 @@ class Forecaster(Protocol):
     def free_run(self, recording: Recording, first: int, paths: int | None, seed: int) -> Trajectory: ...
 
 
-def average_relative_variance(y: Any, predicted: Any, reference: Any = None) -> float:
+def average_relative_variance(y: TableLike, predicted: TableLike, reference: TableLike = None) -> float:
     """The mean squared error over the variance of `reference`, or else of `y`, averaged over the outputs.
 
     Predicting the mean scores 1. Times at which y is missing are left out.
@@ -52,7 +53,11 @@ def average_relative_variance(y: Any, predicted: Any, reference: Any = None) -> 
 
 
 def cases(
-    fitted: Forecaster, recordings: Sequence[Recording], steps: Any, probability: float, first: int = 0
+    fitted: Forecaster,
+    recordings: Sequence[Recording],
+    steps: int | Sequence[int],
+    probability: float,
+    first: int = 0,
 ) -> pd.DataFrame:
     """One row for each horizon, output and time that can be scored, from the time numbered `first`."""
     steps = list(steps) if isinstance(steps, Iterable) else [steps]
@@ -61,7 +66,7 @@ def cases(
     check_probability("probability", probability)
     lags, names, parts = fitted.lagged.lags, fitted.regression.data.output_names, []
 
-    def add(horizon: Any, trajectory: Trajectory, y: Array, is_scored: Array) -> None:
+    def add(horizon: int | str, trajectory: Trajectory, y: Array, is_scored: Array) -> None:
         mean, cdf = (values.reshape(y.shape) for values in (trajectory.mean, trajectory.cdf(y)))
         density = trajectory.log_density(y) / len(names)
         error = np.where(np.isnan(mean), np.inf, mean - y)

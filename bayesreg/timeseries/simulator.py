@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesreg.data.lags import Lagged, Lags
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Indices
 from bayesreg.posterior.base import Posterior
 from bayesreg.posterior.components import NoisyComponents
 from bayesreg.runtime.devices import computing_on
@@ -43,7 +44,7 @@ class Paths:
     def diverged(self) -> Array:
         return np.minimum(self.weight @ ~self.alive, 1)
 
-    def components(self, rows: Any = slice(None)) -> list[NoisyComponents]:
+    def components(self, rows: Indices = slice(None)) -> list[NoisyComponents]:
         ends = np.cumsum([len(batch.weight) for batch in self.batches])[:-1]
         f, scale = (np.split(part[..., rows], ends) for part in (self.f, self.scale))
         return [
@@ -67,11 +68,13 @@ class Simulator:
     limits: Array | None = None
 
     @classmethod
-    def of(cls, posterior: Posterior, lagged: Lagged, horizons: Any, devices: tuple[str, ...]) -> "Simulator":
+    def of(
+        cls, posterior: Posterior, lagged: Lagged, horizons: ArrayLike, devices: tuple[str, ...]
+    ) -> "Simulator":
         span = np.array([np.fmin.reduce(lagged.joined), np.fmax.reduce(lagged.joined)])
         return cls(posterior, lagged.lags, np.asarray(horizons), span, devices)
 
-    def paths(self, task: Task, count: int, rng: np.random.Generator, kept: Any = slice(None)) -> Paths:
+    def paths(self, task: Task, count: int, rng: np.random.Generator, kept: Indices = slice(None)) -> Paths:
         """Rows run over the steps `kept` and, within each, the origins. Zero paths means no noise."""
         reach = np.where(self.horizons > 1, _MULTISTEP_REACH, 1.0)
         groups = batches(self.posterior, count, reach, rng)

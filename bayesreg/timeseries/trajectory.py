@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_probability
 from bayesreg.data.series import Channels
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Floats, TableLike
 from bayesreg.posterior.base import Predictor
 from bayesreg.posterior.components import Components
 from bayesreg.posterior.prediction import Prediction
@@ -107,14 +107,14 @@ class Trajectory(Prediction):
             _PathMixture(self._paths), self._data, np.flatnonzero(self._has_band), self._is_outside
         )
 
-    def _placed(self, values: Array, where_given: Any) -> Array:
+    def _placed(self, values: Array, where_given: Floats) -> Array:
         """From the rows that were run to all the times."""
         timeline = self._timeline
         whole = np.full(timeline.given.shape, np.nan)
         whole[timeline.rows] = values
         return self._data.shaped_like_y(np.where(np.isnan(timeline.given), whole, where_given))
 
-    def _banded(self, measure: Callable[[Prediction], Array], unbounded: float, where_given: Any) -> Array:
+    def _banded(self, measure: Callable[[Prediction], Array], unbounded: float, where_given: Floats) -> Array:
         values: Array = np.full_like(self._centre, unbounded)
         if self._has_band.any():
             values[self._has_band] = measure(self._mixture).reshape(-1, values.shape[1])
@@ -151,7 +151,7 @@ class Trajectory(Prediction):
         unbounded = np.nan if probability == 0.5 else np.copysign(np.inf, probability - 0.5)
         return self._banded(lambda mixture: mixture.quantile(probability), unbounded, self._timeline.given)
 
-    def _scored(self, y: Any, measure: Callable[[Prediction, Array], Array], *defaults: float) -> Array:
+    def _scored(self, y: TableLike, measure: Callable[[Prediction, Array], Array], *defaults: float) -> Array:
         targets = self.channels.read_y(y)
         if len(targets) != len(self.index):
             raise ValueError(f"y has {len(targets)} times, but the prediction has {len(self.index)}")
@@ -159,16 +159,16 @@ class Trajectory(Prediction):
         scores = self._banded(lambda mixture: measure(mixture, run), *defaults)
         return np.where(self._data.shaped_like_y(np.isnan(targets)), np.nan, scores)
 
-    def cdf(self, y: Any) -> Array:
+    def cdf(self, y: TableLike) -> Array:
         return self._scored(y, Prediction.cdf, np.nan, np.nan)
 
-    def crps(self, y: Any) -> Array:
+    def crps(self, y: TableLike) -> Array:
         return self._scored(y, Prediction.crps, np.inf, 0.0)
 
     def sample(self, n: int = 1, seed: int = 0) -> Array:
         return self._mixture.sample(n, seed)
 
-    def log_density(self, y: Any) -> Array:
+    def log_density(self, y: TableLike) -> Array:
         """Of each time on its own. It is zero where y was given, and NaN where y is missing."""
 
         def shared(mixture: Prediction, targets: Array) -> Array:

@@ -9,19 +9,20 @@ import pandas as pd
 
 from bayesreg.data.options import check_count, check_instance, check_probability
 from bayesreg.data.series import Recording, read_recordings
+from bayesreg.data.typing import TableLike
 from bayesreg.timeseries import scores
-from bayesreg.timeseries.narx import NARX
+from bayesreg.timeseries.narx import NARX, Backend
 
 
 def validate(
     narx: NARX,
-    y: Any,
-    u: Any = None,
-    method: Any = None,
+    y: TableLike,
+    u: TableLike = None,
+    method: Backend | None = None,
     *,
     folds: int = 4,
     start: float = 0.5,
-    steps: Any = (1,),
+    steps: int | Sequence[int] = (1,),
     probability: float = 0.9,
     **options: Any,
 ) -> pd.DataFrame:

@@ -1,11 +1,12 @@
 """What each optimising backend does with a program."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
 
+from bayesreg.data.tables import Array
 from bayesreg.inference.general import anchors, starts
 from bayesreg.inference.general.marginal import Marginal
 from bayesreg.inference.general.results import fit_of, node_at
@@ -24,6 +25,7 @@ from bayesreg.inference.results import UNDETERMINED
 from bayesreg.program.split import MOST_TO_PROBE, split_of, unflattened
 from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
+from bayesreg.runtime.typing import PyTree
 
 MOST_WEIGHTS = 4000  # the curvature is a dense matrix, and the fit holds draws
 _TOLERANCE = 1e-10  # for each observation, where there is no network
@@ -37,7 +39,20 @@ _RESTARTS_BESIDE_A_LAW = 4  # more find rarer modes, but slowly
 _DRAW_STREAM = 2**25
 
 
-def check(problem: ProgramProblem, init: Any) -> None:
+class Options(Protocol):
+    """What is read here of an `Optimizing` backend, whose module imports this one."""
+
+    @property
+    def max_steps(self) -> int: ...
+
+    @property
+    def tolerance(self) -> float | None: ...
+
+    @property
+    def init(self) -> PyTree: ...
+
+
+def check(problem: ProgramProblem, init: PyTree) -> None:
     split = split_of(problem.bound)
     size = max(split.weight_count, problem.size - split.weight_count)
     if size > MOST_WEIGHTS:
@@ -50,7 +65,7 @@ def check(problem: ProgramProblem, init: Any) -> None:
 
 def _follow(
     search: Search,
-    method: Any,
+    method: Options,
     run: Run,
     rule: Callable[[Search, Mode], float],
     may_go_back: Callable[[Mode, Mode], bool] = lambda peak, latest: False,
@@ -65,11 +80,11 @@ def _follow(
     return follow(search, settling, 1 if split.is_quadratic else STEPS_A_ROUND, rule, may_go_back)
 
 
-def _every(search: Search) -> Any:
+def _every(search: Search) -> Array:
     return np.ones(len(search.hyperparameters), bool)
 
 
-def _evidence_rule(search: Search, mode: Mode, among: Any = None) -> float:
+def _evidence_rule(search: Search, mode: Mode, among: Array | None = None) -> float:
     among = _every(search) if among is None else among
     return search.update(among, search.slopes(mode).volume) if among.any() else 0.0
 
@@ -85,7 +100,7 @@ def rough_mode(problem: ProgramProblem, run: Run, restart: int) -> Mode:
     return _rough_evidence(starts.begin(problem, None, run, restart), run, _HANDOVER, _HANDOVER_STEPS).mode
 
 
-def _evidence_search(search: Search, method: Any, run: Run) -> tuple[Ending, Marginal | None]:
+def _evidence_search(search: Search, method: Options, run: Run) -> tuple[Ending, Marginal | None]:
     if not search.split.has_smooth_marginal:
         watches_peak = search.split.is_network and getattr(method, "stop", "peak") == "peak"
         return _follow(search, method, run, _evidence_rule, lambda peak, latest: watches_peak), None
@@ -106,7 +121,7 @@ def _restarts(method: Any, problem: ProgramProblem) -> int:
 def evidence(method: Any, problem: ProgramProblem, run: Run) -> Fit:
     with run.bar("evidence", " steps") as bar:
 
-        def restart(number: int) -> Any:
+        def restart(number: int) -> tuple[Search, Ending, Marginal | None] | None:
             if number and run.is_out_of_time():
                 return None
             search = starts.begin(problem, method.init, run, number, bar.update)
@@ -154,7 +169,7 @@ def _has_collapsed(search: Search, first: Mode, mode: Mode) -> bool:
     return any(after[name].sum() < _COLLAPSED * (before[name].sum() - 0.5) for name in before)
 
 
-def maximum_a_posteriori(method: Any, problem: ProgramProblem, run: Run) -> Fit:
+def maximum_a_posteriori(method: Options, problem: ProgramProblem, run: Run) -> Fit:
     with run.bar("MAP", " steps") as bar:
         search = starts.begin(problem, method.init, run, on_step=bar.update)
         split = search.split
@@ -174,7 +189,7 @@ def maximum_a_posteriori(method: Any, problem: ProgramProblem, run: Run) -> Fit:
             split.among_hyperparameters(split.in_noise),
         )
 
-        def runaways() -> Any:
+        def runaways() -> Array:
             return np.abs(search.hyperparameters - first.hyperparameters) > _RUNAWAY
 
         def rule(search: Search, mode: Mode) -> float:
@@ -205,7 +220,7 @@ def maximum_a_posteriori(method: Any, problem: ProgramProblem, run: Run) -> Fit:
     return fit_of(method, search, ending, nodes, run.rng(_DRAW_STREAM))
 
 
-def regularized(method: Any, problem: ProgramProblem, run: Run, strength: float | None) -> Fit:
+def regularized(method: Options, problem: ProgramProblem, run: Run, strength: float | None) -> Fit:
     with run.bar("regularised cost", " steps") as bar:
         search = starts.begin(problem, method.init, run, on_step=bar.update)
         noise = search.split.among_hyperparameters(search.split.in_noise)

@@ -15,6 +15,7 @@ from bayesreg.program import sites
 from bayesreg.program.bound import Inputs, Trace
 from bayesreg.program.fisher import parametrization_of
 from bayesreg.program.split import Split, unflattened
+from bayesreg.runtime.typing import AnyArray, PyTree
 
 _BLOCK_ELEMENTS = 2**21  # of a Jacobian, or of a batch of products with a Hessian
 
@@ -24,10 +25,10 @@ class At(NamedTuple):
 
     inputs: Inputs
     h: Any
-    power: Any
+    power: jax.Array | float
 
 
-def _trace(split: Split, at: At, w: jax.Array, **known: Any) -> Trace:
+def _trace(split: Split, at: At, w: jax.Array, **known: PyTree) -> Trace:
     return split.bound.trace(at.inputs._replace(known=at.inputs.known | known), split.free(w, at.h))
 
 
@@ -48,7 +49,7 @@ def _cost(split: Split, at: At, w: jax.Array) -> jax.Array:
 
 
 @partial(jax.jit, static_argnums=0)
-def terms(split: Split, at: At, w: jax.Array) -> tuple[jax.Array, Any]:
+def terms(split: Split, at: At, w: jax.Array) -> tuple[jax.Array, jax.Array | float]:
     """The three terms; and, under a link such as the logarithm, the mean of what it gives."""
     return jnp.array(_terms(split, at, w)), _pulled(split, _trace(split, at, w))[
         :, 0
@@ -69,7 +70,7 @@ def _by_row(site: sites.Site, chosen: tuple[int, ...], arrays: Any) -> jax.Array
     return jnp.hstack([jnp.broadcast_to(arrays[at], y.shape).reshape(len(y), -1) for at in chosen])
 
 
-def _information(split: Split, at: At, w: jax.Array, for_step: Any) -> jax.Array:
+def _information(split: Split, at: At, w: jax.Array, for_step: bool | jax.Array) -> jax.Array:
     """About each value of `_pulled`."""
     bound, trace = split.bound, _trace(split, at, w)
     site = trace[bound.observed]
@@ -101,11 +102,11 @@ def _hessian(function: Callable[[jax.Array], jax.Array], w: jax.Array, width: in
     return jax.lax.map(times, jnp.eye(len(w)), batch_size=max(batch, 1))
 
 
-def _quadratic(value: jax.Array, at_centre: jax.Array, precision: jax.Array) -> jax.Array:
+def _quadratic(value: jax.Array, at_centre: jax.Array, precision: AnyArray) -> jax.Array:
     return jnp.sum(precision * (value - at_centre) ** 2) / 2
 
 
-def _data_curvature(split: Split, at: At, w: jax.Array, for_step: Any) -> jax.Array:
+def _data_curvature(split: Split, at: At, w: jax.Array, for_step: bool | jax.Array) -> jax.Array:
     bound, width = split.bound, at.inputs.y.size + len(w)
     if split.through is None:
         return _hessian(lambda v: _terms(split, at, v)[0], w, width)
@@ -151,7 +152,7 @@ def _gram(split: Split, at: At, w: jax.Array, information: jax.Array) -> jax.Arr
     return jax.lax.scan(adding, jnp.zeros((len(w), len(w))), parts)[0]
 
 
-def _prior_curvature(split: Split, at: At, w: jax.Array, for_step: Any) -> jax.Array:
+def _prior_curvature(split: Split, at: At, w: jax.Array, for_step: bool | jax.Array) -> jax.Array:
     centre = _trace(split, at, w)
 
     def surrogate(v: jax.Array) -> jax.Array:

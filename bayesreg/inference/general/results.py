@@ -71,7 +71,7 @@ def _sites(
 
 
 def fit_of(
-    method: Any,
+    method: object,
     search: Search,
     ending: Ending,
     nodes: Sequence[Node],

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesreg.curvature.cholesky import Cholesky
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import Floats
 from bayesreg.inference.general import kernels
 from bayesreg.inference.noise_levels import FEW_LEFT
 from bayesreg.inference.program_problem import ProgramProblem
@@ -18,6 +19,7 @@ from bayesreg.optimize.levenberg_marquardt import Expansion, LevenbergMarquardt,
 from bayesreg.optimize.newton import descend_by_newton
 from bayesreg.optimize.penalty import Penalty
 from bayesreg.program.split import Split, split_of
+from bayesreg.runtime.typing import PyTree
 
 _NEWTON_STEPS = 4  # for each update; the weights move before more would matter
 _MOST_LINKED_STEP = 3.0
@@ -70,7 +72,7 @@ class Search:
     """
 
     def __init__(
-        self, problem: ProgramProblem, weights: Array, hyperparameters: Array, on_step: Callable[[], Any]
+        self, problem: ProgramProblem, weights: Array, hyperparameters: Array, on_step: Callable[[], object]
     ) -> None:
         self.problem, self.on_step, self.count = problem, on_step, problem.count
         self.split: Split = split_of(problem.bound)
@@ -97,7 +99,9 @@ class Search:
         self.hyperparameters, self.power = hyperparameters, self.power if power is None else power
         self.point, self._expansions = self.at(weights), dict[bool, Any]()
 
-    def _ask(self, kernel: Callable[..., Any], weights: Array, *others: Any, h: Array | None = None) -> Any:
+    def _ask(
+        self, kernel: Callable[..., PyTree], weights: Array, *others: PyTree, h: Array | None = None
+    ) -> PyTree:
         at = kernels.At(self._inputs, self.hyperparameters if h is None else h, np.float64(self.power))
         return jax.tree.map(np.asarray, kernel(self.split, at, weights, *others))
 
@@ -154,7 +158,9 @@ class Search:
     def slopes(self, mode: Mode) -> kernels.Slopes:
         return self._ask(kernels.slopes, mode.weights, mode.covariance, h=mode.hyperparameters)
 
-    def update(self, among: Array, tilt: Any = 0.0, radius: float = 2.0, steps: int = _NEWTON_STEPS) -> float:
+    def update(
+        self, among: Array, tilt: Floats = 0.0, radius: float = 2.0, steps: int = _NEWTON_STEPS
+    ) -> float:
         """Lower the cost plus ``tilt @ h`` over the hyperparameters marked `among`; returns the fall.
 
         With the slope of half the log determinant as the tilt, this is MacKay's update, for any prior.

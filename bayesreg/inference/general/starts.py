@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +19,7 @@ from bayesreg.program.bound import BoundProgram, Inputs
 from bayesreg.program.split import flattened, split_of
 from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
+from bayesreg.runtime.typing import AnyArray, Numeric, PyTree
 
 # In prior deviations, or in units if those are less. Hidden units must differ, and a product of two
 # parameters must leave its saddle at zero.
@@ -30,7 +30,7 @@ _NOISE_STEPS, _MOST_WIDENINGS, _ATTEMPTS = 60, 40, 20  # the first two span any 
 _ROUGH_ROUNDS, _ROUGH_STEPS, _ROUGH_GAIN = 20, 5, 0.01
 
 
-def _finite_or(fallback: Any, *attempts: Callable[[], Any]) -> Any:
+def _finite_or(fallback: jax.Array, *attempts: Callable[[], Numeric]) -> jax.Array:
     """The last of the attempts that NumPyro implements and that is finite."""
     for attempt in attempts:
         with suppress(NotImplementedError, ImportError, AttributeError):
@@ -40,17 +40,19 @@ def _finite_or(fallback: Any, *attempts: Callable[[], Any]) -> Any:
 
 
 @partial(jax.jit, static_argnums=0)
-def _typical(bound: BoundProgram, inputs: Inputs, given: dict[str, Any]) -> tuple[dict[str, Any], ...]:
+def _typical(
+    bound: BoundProgram, inputs: Inputs, given: Mapping[str, AnyArray]
+) -> tuple[Mapping[str, AnyArray], ...]:
     """Each latent site's unconstrained prior median, or the `given` value; and its spread, if under one."""
     latent, centres, spreads = {site.name: site for site in bound.latent}, {}, {}
 
-    def value(site: sites.Site) -> Any:
+    def value(site: sites.Site) -> Numeric | None:
         if site["type"] != "sample" or site["name"] not in latent:
             return inputs.known.get(site["name"])
         name, prior, transform = site["name"], sites.bare(site).distribution, biject_to(site["fn"].support)
         zeros = jnp.zeros(latent[name].shape)
 
-        def free(constrained: Any) -> Any:
+        def free(constrained: Numeric) -> jax.Array:
             return transform.inv(jnp.broadcast_to(constrained, transform.forward_shape(zeros.shape)))
 
         attempts = [lambda: free(prior.mean), lambda: free(prior.icdf(0.5))]
@@ -65,7 +67,7 @@ def _typical(bound: BoundProgram, inputs: Inputs, given: dict[str, Any]) -> tupl
     return centres, spreads
 
 
-def given_values(init: Any, problem: ProgramProblem) -> dict[str, Array]:
+def given_values(init: PyTree, problem: ProgramProblem) -> dict[str, Array]:
     """A backend's `init`, as values by site."""
     if init is None:
         return {}
@@ -90,7 +92,11 @@ def given_values(init: Any, problem: ProgramProblem) -> dict[str, Array]:
 
 
 def begin(
-    problem: ProgramProblem, init: Any, run: Run, restart: int = 0, on_step: Callable[[], Any] = lambda: None
+    problem: ProgramProblem,
+    init: PyTree,
+    run: Run,
+    restart: int = 0,
+    on_step: Callable[[], object] = lambda: None,
 ) -> Search:
     """A search with its weights fitted roughly, the noise to match, and its priors at typical widths."""
     split, rng = split_of(problem.bound), run.rng(restart)

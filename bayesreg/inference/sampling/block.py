@@ -1,7 +1,7 @@
 """A compiled block of one chain's transitions. One program serves warm-up and sampling."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from bayesreg.inference.sampling import tempering
 from bayesreg.inference.sampling.targets import Target
 from bayesreg.inference.sampling.transition import Kernel, Rung, Scales, TransitionInfo, select, transition
 from bayesreg.program.bound import Inputs
+from bayesreg.runtime.typing import AnyArray, PyTree
 
 CHAIN_AXIS = "chains"
 _, _update_averaging = dual_averaging(gamma=0.1)
@@ -21,10 +22,10 @@ _, _update_averaging = dual_averaging(gamma=0.1)
 class Chain(NamedTuple):
     """All but `seed` have an entry for each temperature, coldest first."""
 
-    position: Any
-    memory: dict[str, Any]
-    averaging: tuple[Any, ...]
-    seed: Any
+    position: AnyArray
+    memory: PyTree
+    averaging: tuple[Array, ...]
+    seed: Array
 
 
 class Settings(NamedTuple):
@@ -32,11 +33,11 @@ class Settings(NamedTuple):
 
     rungs: Rung
     scales: Scales | None
-    target_accept: Any
-    adapt: Any
-    seed: Any
-    iteration: Any
-    transitions: Any
+    target_accept: np.float64
+    adapt: np.bool_
+    seed: np.int64
+    iteration: np.int64
+    transitions: np.int64
 
 
 def averaging_from(log_step: Array) -> tuple[Array, ...]:
@@ -57,12 +58,12 @@ class TransitionBlock:
     capacity: int
     lockstep: bool
 
-    def __call__(self, inputs: Inputs, settings: Settings, chain: Chain) -> tuple[Chain, dict[str, Any]]:
+    def __call__(self, inputs: Inputs, settings: Settings, chain: Chain) -> tuple[Chain, dict[str, PyTree]]:
         @jax.jit  # traced once, for the shapes and for the loop
-        def step(chain: Chain, index: jax.Array) -> tuple[Chain, dict[str, Any]]:
+        def step(chain: Chain, index: jax.Array) -> tuple[Chain, dict[str, PyTree]]:
             return self._step(inputs, settings, chain, settings.iteration + index)
 
-        def body(index: jax.Array, carry: tuple[Chain, Any]) -> tuple[Chain, Any]:
+        def body(index: jax.Array, carry: tuple[Chain, PyTree]) -> tuple[Chain, PyTree]:
             chain, record = step(carry[0], index)
             return chain, jax.tree.map(lambda all, one: all.at[index].set(one), carry[1], record)
 
@@ -75,7 +76,7 @@ class TransitionBlock:
 
     def _step(
         self, inputs: Inputs, settings: Settings, chain: Chain, iteration: jax.Array
-    ) -> tuple[Chain, dict[str, Any]]:
+    ) -> tuple[Chain, dict[str, PyTree]]:
         # Keys come from the iteration's number, so draws do not depend on how blocks are cut.
         key = jax.random.fold_in(jax.random.key(chain.seed), iteration)
         keys = jax.random.split(key, len(chain.position) + 2)
@@ -83,7 +84,7 @@ class TransitionBlock:
         jitter = jax.random.uniform(shared_key if self.lockstep else keys[-2], (3,))
         step_size = jnp.exp(self._pooled(jnp.where(settings.adapt, chain.averaging[0], chain.averaging[1])))
 
-        def move(replica: tuple[Any, ...]) -> TransitionInfo:
+        def move(replica: tuple[PyTree, ...]) -> TransitionInfo:
             *state, key = replica
             return transition(
                 self.target, self.kernel, inputs, settings.scales, *state, jitter, key, iteration

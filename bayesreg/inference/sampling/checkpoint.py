@@ -10,22 +10,25 @@ import jax
 import numpy as np
 
 from bayesreg.data.atomic import check_destination, replacing
+from bayesreg.data.tables import Array
+from bayesreg.data.typing import FilePath
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.sampling.state import Progress, State
 from bayesreg.model import priors
+from bayesreg.runtime.typing import PyTree
 
 # Formats 1 and 2 have the same files. They differ in what a model's defaults mean; see `as_begun`.
 FORMAT = 2
 _STATE, _BLOCK = "bayesreg-state.npz", "bayesreg-block-{}.npz"
 
 
-def format_in(folder: Any) -> int:
+def format_in(folder: FilePath) -> int:
     """That of the run in this folder, or the present one if there is none yet."""
     state = Path(folder) / _STATE
     return json.loads(_read(state)["header"].item())["format"] if state.exists() else FORMAT
 
 
-def as_begun(problem: Problem, folder: Any) -> Problem:
+def as_begun(problem: Problem, folder: FilePath | None) -> Problem:
     """The problem that the run in this folder samples.
 
     In format 1 a `Function` had the Gaussian prior, the noise had fixed bounds, and rows were independent.
@@ -44,12 +47,12 @@ def as_begun(problem: Problem, folder: Any) -> Problem:
 class Checkpoint:
     """`identity` tells this run from others. Its floats need agree only to rounding."""
 
-    def __init__(self, folder: Any, identity: dict[str, Any]) -> None:
+    def __init__(self, folder: FilePath, identity: dict[str, Any]) -> None:
         self._folder, self._identity, self._format = Path(folder), identity, format_in(folder)
         self._folder.mkdir(parents=True, exist_ok=True)
         check_destination(self._folder / _STATE, None)
         # Holding each saved block keeps its `id` from being used again.
-        self._saved: dict[int, tuple[str, Any]] = {}
+        self._saved: dict[int, tuple[str, PyTree]] = {}
 
     def save(self, state: State) -> None:
         """The state file is replaced last and at once, so that it only ever names whole blocks."""
@@ -104,7 +107,7 @@ class Checkpoint:
             np.savez(file, **arrays)
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> dict[str, Array]:
     try:
         with np.load(path) as arrays:
             return dict(arrays)
@@ -112,16 +115,16 @@ def _read(path: Path) -> dict[str, Any]:
         raise ValueError(f"the checkpoint file {path} is missing or damaged") from error
 
 
-def _by_path(tree: Any) -> dict[str, Any]:
+def _by_path(tree: PyTree) -> dict[str, Array]:
     return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
-def _flattened(block: dict[str, Any]) -> dict[str, Any]:
+def _flattened(block: dict[str, PyTree]) -> dict[str, Array]:
     return {"/".join(key.key for key in path): leaf for path, leaf in jax.tree.leaves_with_path(block)}
 
 
-def _nested(arrays: dict[str, Any]) -> dict[str, Any]:
-    block: dict[str, Any] = {}
+def _nested(arrays: dict[str, Array]) -> dict[str, PyTree]:
+    block: dict[str, PyTree] = {}
     for path, values in arrays.items():
         outer, _, inner = path.partition("/")
         block[outer] = block.get(outer, {}) | {inner: values} if inner else values

@@ -7,7 +7,6 @@ Laplace and Student-t noise are normal given a multiplier for each row, which is
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,13 +16,14 @@ import numpyro.distributions as dist
 
 from bayesreg.data.tables import Array
 from bayesreg.inference.sampling.marginal import Regression, log_marginal
-from bayesreg.inference.sampling.targets import Draw, Target
+from bayesreg.inference.sampling.targets import Draw, Given, Target
 from bayesreg.model.families import LOG_2PI, NORMAL, STUDENT
 from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
 from bayesreg.model.noise import EXCESS_DF_PRIOR, MIN_DF
 from bayesreg.program.bound import Inputs
+from bayesreg.runtime.typing import Numeric, PyTree
 
 # The integral costs the square of this. These units (with the intercept, 32 features) take up nearly all
 # of the stiffness, so the output weights of any others are cheaper to sample.
@@ -57,7 +57,7 @@ class Collapsed:
         """The positions of the others: the hidden layers, then any output weights."""
         return np.setdiff1d(np.arange(self.layout.size), self.integrated)
 
-    def _features(self, weights: jax.Array, X: jax.Array) -> tuple[jax.Array, Any]:
+    def _features(self, weights: jax.Array, X: jax.Array) -> tuple[jax.Array, Numeric]:
         """What the integrated weights multiply, and what the sampled output weights add to the function."""
         network, ones = self.model.network, jnp.ones((1, len(X)), X.dtype)
         constant = [ones] * bool(self.layout.intercepts)
@@ -72,7 +72,11 @@ class Collapsed:
         return features, outgoing @ units[MOST_UNITS:] if outgoing.size else 0.0
 
     def regressions(
-        self, X: jax.Array, y: jax.Array, sample_weight: Any = None, multiplier: Any = None
+        self,
+        X: jax.Array,
+        y: jax.Array,
+        sample_weight: Numeric | None = None,
+        multiplier: jax.Array | None = None,
     ) -> tuple[list[Regression], jax.Array]:
         """Sample what is left. Returns each output's regression, and the log of the noise's scale."""
         layout, prior = self.layout, self.model.prior
@@ -96,7 +100,13 @@ class Collapsed:
         parts = zip(scale**-2, multiplier, ridge, y.T - rest, strict=True)
         return [Regression(features, *part) for part in parts], jnp.log(scale)
 
-    def __call__(self, X: jax.Array, y: jax.Array, sample_weight: Any = None, multiplier: Any = None) -> None:
+    def __call__(
+        self,
+        X: jax.Array,
+        y: jax.Array,
+        sample_weight: Numeric | None = None,
+        multiplier: jax.Array | None = None,
+    ) -> None:
         regressions, log_scale = self.regressions(X, y, sample_weight, multiplier)
         counts = 1.0 if sample_weight is None else sample_weight
         constant = -jnp.mean(counts * (log_scale + LOG_2PI / 2)) * y.size
@@ -114,7 +124,9 @@ class CollapsedTarget(Target):
 
     program: Collapsed
 
-    def condition(self, inputs: Inputs, power: Any, memory: dict[str, Any], key: jax.Array) -> dict[str, Any]:
+    def condition(
+        self, inputs: Inputs, power: Numeric | None, memory: dict[str, jax.Array], key: jax.Array
+    ) -> Given:
         given, noise = super().condition(inputs, power, memory, key), self.program.model.additive_noise
         if noise.family is NORMAL:
             return given
@@ -130,10 +142,10 @@ class CollapsedTarget(Target):
             "df": df,
         }
 
-    def potential(self, inputs: Inputs, given: dict[str, Any], position: jax.Array) -> jax.Array:
+    def potential(self, inputs: Inputs, given: Given, position: jax.Array) -> jax.Array:
         return super().potential(inputs, _without_df(given), position)
 
-    def draw(self, inputs: Inputs, given: dict[str, Any], position: jax.Array, key: jax.Array) -> Draw:
+    def draw(self, inputs: Inputs, given: Given, position: jax.Array, key: jax.Array) -> Draw:
         program, noise, df = self.program, self.program.model.additive_noise, given.get("df")
         trace, (regressions, log_scale) = self._traced(
             program.regressions, inputs, position, **_without_df(given)
@@ -160,15 +172,15 @@ class CollapsedTarget(Target):
         )
 
 
-def _without_df(given: dict[str, Any]) -> dict[str, Any]:
+def _without_df(given: Given) -> Given:
     """Given the multipliers, nothing else depends on the degrees of freedom."""
     return {name: value for name, value in given.items() if name != "df"}
 
 
-def _moved_df(key: jax.Array, df: jax.Array, residual: jax.Array, counts: Any) -> jax.Array:
+def _moved_df(key: jax.Array, df: jax.Array, residual: jax.Array, counts: Numeric) -> jax.Array:
     """Metropolis steps with the multipliers integrated out; given those, the df could hardly move."""
 
-    def step(state: Any, move: Any) -> tuple[Any, None]:
+    def step(state: PyTree, move: tuple[jax.Array, jax.Array]) -> tuple[PyTree, None]:
         excess = state[0] * jnp.exp(move[0])
         log_density = jnp.sum(counts * STUDENT.distribution(0.0, 1.0, MIN_DF + excess).log_prob(residual))
         log_density += EXCESS_DF_PRIOR.distribution().log_prob(excess) + jnp.log(excess)

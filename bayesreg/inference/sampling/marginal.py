@@ -1,6 +1,6 @@
 """A linear regression with normal noise and normal weights, integrated in closed form."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -40,6 +40,9 @@ class Regression(NamedTuple):
         return self.y - (weights.astype(self.features.dtype)[None] @ self.features)[0]
 
 
+_Saved = tuple[Regression, jax.Array, jax.Array, jax.Array]  # with the covariance, mean and residual
+
+
 def _inverse_factor(matrix: jax.Array) -> jax.Array:
     factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
     return solve_triangular(factor, jnp.eye(len(matrix)), lower=True)
@@ -51,7 +54,7 @@ def log_marginal(regression: Regression) -> jax.Array:
     return _forward(regression)[0]
 
 
-def _forward(regression: Regression) -> tuple[jax.Array, Any]:
+def _forward(regression: Regression) -> tuple[jax.Array, _Saved]:
     root, mean = regression.conditional()
     residual, ridge = regression.residual(mean), regression.ridge
     misfit = (regression.level * regression.multiplier * residual) @ residual + ridge @ mean**2
@@ -59,7 +62,7 @@ def _forward(regression: Regression) -> tuple[jax.Array, Any]:
     return value, (regression, root.T @ root, mean, residual)
 
 
-def _backward(saved: Any, cotangent: jax.Array) -> tuple[Regression]:
+def _backward(saved: _Saved, cotangent: jax.Array) -> tuple[Regression]:
     # The misfit is least at the mean, so nothing flows through the solve: one product gives it all.
     (features, level, multiplier, ridge, _), covariance, mean, residual = saved
     precision = level * multiplier

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count, check_instance, check_positive, check_probability
+from bayesreg.data.tables import Array
 from bayesreg.inference.dependence import discounted_for_sampling
 from bayesreg.inference.method import Method
 from bayesreg.inference.own_parts import own_density
@@ -135,7 +136,7 @@ class Sampling(Method):
         setup = starts.from_evidence(problem, superchain_count(plan.chains), run, self.collapse)
         sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, problem.data, plan, run))
 
-        def posterior_of(sites: dict[str, Any]) -> tuple[SampledPosterior, list[str]]:
+        def posterior_of(sites: dict[str, Array]) -> tuple[SampledPosterior, list[str]]:
             return NetworkDraws(
                 sites, problem.layout, problem.program.additive_noise, problem.scaling
             ), _judged(problem, sites)
@@ -153,7 +154,7 @@ class Sampling(Method):
         # Arrays may be a network's weights, on which chains need not agree; scalars are hyperparameters.
         scalars = [site.name for site in problem.bound.latent if site.size == 1]
 
-        def posterior_of(sites: dict[str, Any]) -> tuple[SampledPosterior, list[str]]:
+        def posterior_of(sites: dict[str, Array]) -> tuple[SampledPosterior, list[str]]:
             return problem.posterior(sites), _judged(problem.stock, sites) if problem.stock else scalars
 
         report = sample_and_report(sampler, problem.data, posterior_of)
@@ -180,13 +181,13 @@ class Sampling(Method):
         return Checkpoint(self.checkpoint, identity)
 
 
-def _judged(problem: Problem, sites: dict[str, Any]) -> list[str]:
+def _judged(problem: Problem, sites: dict[str, Array]) -> list[str]:
     """The sites of a `Model` on which chains must agree."""
     names = [name for name in sites if name.endswith(("precision", "noise_df", "dispersion", "zero_share"))]
     return names + ["weights"] * ("weights" in sites and isinstance(problem.model.network, Function))
 
 
-def _typical(problem: Problem, report: dict[str, Any]) -> dict[str, Any]:
+def _typical(problem: Problem, report: dict[str, Any]) -> dict[str, Array]:
     """The mean weights, and the median precisions."""
     sites = report["posterior"].pooled
     typical = {name: np.median(draws, axis=0) for name, draws in sites.items() if name.endswith("precision")}

@@ -4,22 +4,25 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from numpy.typing import ArrayLike
 
+from bayesreg.data.typing import Indices
 from bayesreg.inference.sampling.block import CHAIN_AXIS, Chain, Settings, TransitionBlock
 from bayesreg.program.bound import Inputs
 from bayesreg.runtime.run import Run
 from bayesreg.runtime.threads import cores
+from bayesreg.runtime.typing import PyTree
 
 _Value = TypeVar("_Value")
 
 
-def pick(tree: _Value, index: Any) -> _Value:
+def pick(tree: _Value, index: Indices | int | tuple[slice, ...]) -> _Value:
     return jax.tree.map(lambda values: values[index], tree)
 
 
@@ -28,7 +31,7 @@ def stack(trees: list[_Value]) -> _Value:
 
 
 @partial(jax.jit, static_argnums=0)
-def _alone(block: TransitionBlock, inputs: Inputs, settings: Settings, chain: Chain) -> tuple[Chain, Any]:
+def _alone(block: TransitionBlock, inputs: Inputs, settings: Settings, chain: Chain) -> tuple[Chain, PyTree]:
     return block(inputs, settings, chain)
 
 
@@ -47,10 +50,10 @@ class Threads:
 
     def advance(
         self, block: TransitionBlock, inputs: Inputs, settings: Settings, chains: Chain
-    ) -> tuple[Chain, Any]:
+    ) -> tuple[Chain, PyTree]:
         """Returns the chains, and their records as (chain, transition, ...)."""
 
-        def advance(number: int) -> tuple[Chain, Any]:
+        def advance(number: int) -> tuple[Chain, PyTree]:
             chain, records = jax.device_get(_alone(block, inputs, settings, pick(chains, number)))
             return chain, pick(records, slice(settings.transitions))
 
@@ -68,7 +71,7 @@ class Vectorised:
     lockstep: ClassVar[bool] = True
 
     @classmethod
-    def over(cls, devices: tuple[Any, ...], chains: int, row_shards: int | None) -> "Vectorised":
+    def over(cls, devices: tuple[jax.Device, ...], chains: int, row_shards: int | None) -> "Vectorised":
         # Chains need no communication, so rows are split only among devices that would otherwise idle.
         row_shards = row_shards or len(devices) // math.gcd(chains, len(devices))
         if len(devices) % row_shards or chains % (len(devices) // row_shards):
@@ -85,7 +88,7 @@ class Vectorised:
     def put(self, tree: _Value, *axes: str) -> _Value:
         sharding = NamedSharding(self.mesh, PartitionSpec(*axes))
 
-        def place(values: Any) -> jax.Array:
+        def place(values: ArrayLike) -> jax.Array:
             values = np.asarray(values)
             return jax.make_array_from_callback(values.shape, sharding, lambda index: values[index])
 
@@ -97,7 +100,7 @@ class Vectorised:
 
     def advance(
         self, block: TransitionBlock, inputs: Inputs, settings: Settings, chains: Chain
-    ) -> tuple[Chain, Any]:
+    ) -> tuple[Chain, PyTree]:
         """Returns the chains, and their records as (chain, transition, ...)."""
         settings, chains = self.agreed((settings, chains))
         program = _together(block, self.mesh)
@@ -106,8 +109,8 @@ class Vectorised:
 
 
 @lru_cache(maxsize=64)
-def _together(block: TransitionBlock, mesh: Mesh) -> Callable[..., Any]:
-    def advance(inputs: Inputs, settings: Settings, chains: Chain) -> tuple[Chain, Any]:
+def _together(block: TransitionBlock, mesh: Mesh) -> Callable[..., PyTree]:
+    def advance(inputs: Inputs, settings: Settings, chains: Chain) -> tuple[Chain, PyTree]:
         by_rows = NamedSharding(mesh, PartitionSpec("rows"))
         inputs = Inputs(*jax.lax.with_sharding_constraint(inputs[:3], by_rows), inputs.known)  # type: ignore[call-arg]
         return jax.vmap(partial(block, inputs, settings), axis_name=CHAIN_AXIS)(chains)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesreg.data.dataset import Dataset
+from bayesreg.data.tables import Array
 from bayesreg.inference.sampling.sampler import Records, Sampler
 from bayesreg.posterior.diagnostics import Diagnostics
 from bayesreg.posterior.sampled import SampledPosterior
@@ -17,7 +18,7 @@ _DIAGNOSED_ROWS = 128
 def sample_and_report(
     sampler: Sampler,
     data: Dataset,
-    posterior_of: Callable[[dict[str, Any]], tuple[SampledPosterior, list[str]]],
+    posterior_of: Callable[[dict[str, Array]], tuple[SampledPosterior, list[str]]],
 ) -> dict[str, Any]:
     """The fields of a `Fit`. `posterior_of` also names the sites on which chains must agree."""
     counted = np.flatnonzero(data.row_weights)

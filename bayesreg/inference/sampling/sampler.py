@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import jax
 import numpy as np
 
+from bayesreg.data.tables import Array
 from bayesreg.inference.sampling.block import Chain, Settings, TransitionBlock, averaging_from
 from bayesreg.inference.sampling.checkpoint import Checkpoint
 from bayesreg.inference.sampling.placement import Threads, Vectorised, pick, stack
@@ -17,6 +17,7 @@ from bayesreg.inference.sampling.tempering import Ladder
 from bayesreg.inference.sampling.transition import Kernel, Rung
 from bayesreg.posterior.diagnostics import MOST_DIVERGENT, frozen_chains, lagging_chains
 from bayesreg.runtime.run import Run
+from bayesreg.runtime.typing import PyTree
 
 _BLOCK_SECONDS = 1.0
 _WINDOW_EDGES = (0.0, 0.15, 0.35, 0.7, 1.0)
@@ -28,7 +29,7 @@ _MOST_RETUNINGS = 3
 _TUNING_CHAINS = 32
 _FIRST_CHECK, _MOST_KEPT = 1000, 10_000  # draws of all the chains together
 
-Records = dict[str, Any]
+Records = dict[str, PyTree]
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Sampler:
         fresh = self._first_state(np.array(seeds))
         self.state = checkpoint.load(fresh) if checkpoint else fresh
 
-    def _first_state(self, seeds: Any) -> State:
+    def _first_state(self, seeds: Array) -> State:
         setup, plan = self._setup, self.plan
         powers = list(plan.ladder.first_powers()) if plan.ladder else [None]
         rungs = [Rung(setup.metric, setup.metric.inverse(), plan.length or 3.0, power) for power in powers]

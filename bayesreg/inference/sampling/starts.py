@@ -1,7 +1,6 @@
 """Where chains begin, and with what metric."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -41,7 +40,7 @@ class Setup:
 
 
 def from_evidence(
-    problem: Problem, count: int, run: Run, collapse: bool, held: dict[str, Any] | None = None
+    problem: Problem, count: int, run: Run, collapse: bool, held: dict[str, Array] | None = None
 ) -> Setup:
     """Starts from `count` separate evidence fits. Sites in `held` keep those values."""
     modes = _modes(problem, count, run.first(_SHARE_OF_BUDGET))
@@ -112,7 +111,7 @@ def _sites(problem: Problem, mode: Mode, target: Target) -> dict[str, Array]:
     return sites
 
 
-def _memory(problem: Problem, mode: Mode, known: dict[str, Any]) -> dict[str, Array]:
+def _memory(problem: Problem, mode: Mode, known: dict[str, Array]) -> dict[str, Array]:
     memory, df = {"residual": (problem.y - mode.point.values) / mode.level.scale}, mode.level.df
     if df is not None and problem.model.additive_noise.learns_df:
         df = MIN_DF + known.get("noise_excess_df", np.maximum(df[:, 0] - MIN_DF, 0.1))[:, None]

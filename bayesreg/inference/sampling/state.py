@@ -1,7 +1,6 @@
 """Everything that a run of chains knows, and the revisions that warm-up makes to it."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from bayesreg.inference.sampling.block import Chain, averaging_from
 from bayesreg.inference.sampling.metric import Metric
 from bayesreg.inference.sampling.placement import pick, stack
 from bayesreg.inference.sampling.transition import Rung
+from bayesreg.runtime.typing import PyTree
 
 _LENGTHS = (1.5, 4.0)
 
@@ -39,7 +39,7 @@ class State:
     chains: Chain
     rungs: Rung
     progress: Progress
-    blocks: list[dict[str, Any]] = field(default_factory=list)
+    blocks: list[dict[str, PyTree]] = field(default_factory=list)
 
     @property
     def log_step(self) -> Array:

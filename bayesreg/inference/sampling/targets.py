@@ -1,6 +1,5 @@
 """The densities that samplers move on: NumPyro programs, flattened to one unconstrained vector."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -13,17 +12,23 @@ from numpyro.distributions.transforms import biject_to
 from numpyro.infer.util import potential_energy
 
 from bayesreg.data.tables import Array
+from bayesreg.data.typing import NumPyroModel
 from bayesreg.model.handlers import HANDLER_LOCK
 from bayesreg.program import sites as reading
-from bayesreg.program.bound import BoundProgram, Inputs
+from bayesreg.program.bound import BoundProgram, Inputs, Trace
+from bayesreg.program.sites import Site
+from bayesreg.runtime.typing import AnyArray, Numeric, PyTree
+
+# A program's keyword arguments, and whatever else stays fixed over one transition.
+Given = dict[str, Any]
 
 
 class Draw(NamedTuple):
     """The sites of the whole model, the untempered log-likelihood, and what the next transition needs."""
 
-    sites: dict[str, Any]
-    log_likelihood: Any
-    memory: dict[str, Any]
+    sites: dict[str, jax.Array]
+    log_likelihood: Numeric
+    memory: dict[str, jax.Array]
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class Target:
     latent: tuple[tuple[str, tuple[int, ...]], ...]
 
     @classmethod
-    def of(cls, program: Callable[..., Any], inputs: Inputs) -> Self:
+    def of(cls, program: NumPyroModel, inputs: Inputs) -> Self:
         shapes = site_shapes(program, inputs).items()
         return cls(program, tuple((name, shape) for name, (shape, is_latent) in shapes if is_latent))
 
@@ -51,18 +56,20 @@ class Target:
     def size(self) -> int:
         return sum(int(np.prod(shape)) for _, shape in self.latent)
 
-    def condition(self, inputs: Inputs, power: Any, memory: dict[str, Any], key: jax.Array) -> dict[str, Any]:
+    def condition(
+        self, inputs: Inputs, power: Numeric | None, memory: dict[str, jax.Array], key: jax.Array
+    ) -> Given:
         """The program's other arguments, with the likelihood raised to `power` if that is not None."""
         if power is None:
             return {"sample_weight": inputs.row_weights}
         return {"sample_weight": power * (1.0 if inputs.row_weights is None else inputs.row_weights)}
 
-    def potential(self, inputs: Inputs, given: dict[str, Any], position: jax.Array) -> jax.Array:
+    def potential(self, inputs: Inputs, given: Given, position: jax.Array) -> jax.Array:
         program = handlers.substitute(self.program, inputs.known)
         with HANDLER_LOCK:
             return potential_energy(program, (inputs.X, inputs.y), given, self._unflatten(position))
 
-    def draw(self, inputs: Inputs, given: dict[str, Any], position: jax.Array, key: jax.Array) -> Draw:
+    def draw(self, inputs: Inputs, given: Given, position: jax.Array, key: jax.Array) -> Draw:
         trace = self._traced(self.program, inputs, position, sample_weight=inputs.row_weights)[0]
         if isinstance(self.program, BoundProgram):
             total = sum(reading.total_log_density(trace[name]) for name in self.program.by_row)
@@ -77,12 +84,12 @@ class Target:
         return {name: position[self.slices[name]].reshape(shape) for name, shape in self.latent}
 
     def _traced(
-        self, program: Callable[..., Any], inputs: Inputs, position: jax.Array, **given: Any
-    ) -> tuple[dict[str, Any], Any]:
+        self, program: NumPyroModel, inputs: Inputs, position: jax.Array, **given: Numeric | None
+    ) -> tuple[Trace, PyTree]:
         """The trace of a program at a position, and what it returned."""
         free = self._unflatten(position)
 
-        def value(site: dict[str, Any]) -> Any:
+        def value(site: Site) -> Numeric | None:
             if site["name"] in free:
                 return biject_to(site["fn"].support)(free[site["name"]])
             return inputs.known.get(site["name"])
@@ -91,10 +98,10 @@ class Target:
             result = handlers.substitute(program, substitute_fn=value)(inputs.X, inputs.y, **given)
         return trace, result
 
-    def _recorded(self, trace: dict[str, Any], inputs: Inputs) -> dict[str, jax.Array]:
+    def _recorded(self, trace: Trace, inputs: Inputs) -> dict[str, jax.Array]:
         """The latent and deterministic sites, without deterministic ones that have a value for each row."""
 
-        def is_kept(name: str, site: dict[str, Any]) -> bool:
+        def is_kept(name: str, site: Site) -> bool:
             if site["type"] != "deterministic":
                 return site["type"] == "sample" and not site["is_observed"]
             is_by_row = jnp.shape(site["value"])[:1] == (len(inputs.X),)
@@ -121,11 +128,11 @@ def potential_and_gradient(
     return jax.value_and_grad(target.potential, argnums=2)(inputs, given, position)
 
 
-def site_shapes(program: Callable[..., Any], inputs: Inputs) -> dict[str, tuple[tuple[int, ...], bool]]:
+def site_shapes(program: NumPyroModel, inputs: Inputs) -> dict[str, tuple[tuple[int, ...], bool]]:
     """Each site's shape (unconstrained, if it is latent) and whether it is latent; nothing is compiled."""
     found: dict[str, tuple[tuple[int, ...], bool]] = {}
 
-    def placeholder(site: dict[str, Any]) -> Any:
+    def placeholder(site: Site) -> Numeric | None:
         if site["type"] != "sample" or site["is_observed"]:
             return None
         transform = biject_to(site["fn"].support)
@@ -133,7 +140,7 @@ def site_shapes(program: Callable[..., Any], inputs: Inputs) -> dict[str, tuple[
         found[site["name"]] = (tuple(shape), site["name"] not in inputs.known)
         return transform(jnp.zeros(shape))
 
-    def run(*arguments: Any) -> None:
+    def run(*arguments: AnyArray | None) -> None:
         trace = handlers.trace(handlers.substitute(program, substitute_fn=placeholder)).get_trace(*arguments)
         for name, site in trace.items():
             found.setdefault(name, (jnp.shape(site["value"]), False))

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
 from bayesreg.inference.sampling.metric import Metric
 from bayesreg.inference.sampling.targets import Draw, Target
 from bayesreg.program.bound import Inputs
+from bayesreg.runtime.typing import AnyArray, Numeric, PyTree
 
 _MOST_SCALE_MOVES = 8
 _LEAST_STEP, _SHARE_OF_SHORT_STEPS = 0.1, 0.15
@@ -37,9 +39,9 @@ class Scales(NamedTuple):
     group's precision and `exponent` the power of the precision that it scales with; zero for no weight.
     """
 
-    precision: Any
-    owner: Any
-    exponent: Any
+    precision: AnyArray
+    owner: AnyArray
+    exponent: AnyArray
 
     def moved(self, position: jax.Array, number: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """A proposal that leaves the weights' prior as it is, and the log of its Jacobian.
@@ -57,7 +59,7 @@ class Rung(NamedTuple):
 
     metric: Metric
     inverse_metric: Metric
-    length: Any
+    length: Numeric
     power: Any
 
 
@@ -79,7 +81,7 @@ def transition(
     scales: Scales | None,
     rung: Rung,
     position: jax.Array,
-    memory: dict[str, Any],
+    memory: dict[str, jax.Array],
     step_size: jax.Array,
     jitter: jax.Array,
     key: jax.Array,
@@ -118,7 +120,7 @@ def transition(
     bonus = after.potential_energy - before.potential_energy
     rescalings = 0 if scales is None else min(len(scales.precision), _MOST_SCALE_MOVES)
 
-    def consider(held: Any, number: jax.Array) -> tuple[Any, jax.Array]:
+    def consider(held: PyTree, number: jax.Array) -> tuple[PyTree, jax.Array]:
         offer_key, draw_key, accept_key = jax.random.split(jax.random.fold_in(settle_key, number), 3)
         offer, log_ratio = offers[jnp.minimum(number, len(offers) - 1)], bonus
         if scales is not None:
@@ -149,5 +151,5 @@ def transition(
     return TransitionInfo(position, draw, stats, after.z, after.z_grad, rounding)
 
 
-def select(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
+def select(condition: jax.Array | np.bool_, if_true: PyTree, if_false: PyTree) -> PyTree:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -16,13 +16,14 @@ import pyarrow as pa
 from bayesreg.data.notation import Notation
 from bayesreg.data.numbers import tidied
 from bayesreg.data.options import check_choice
+from bayesreg.data.typing import FilePath
 from bayesreg.io.reading import conversion, delimited, layout, totals, workbooks
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def read(
-    path: Any,
+    path: FilePath,
     columns: Collection[str] | None = None,
     *,
     skip: Collection[str] = (),
@@ -57,7 +58,7 @@ def read(
 
 def read_like(
     earlier: Notation | None,
-    path: Any,
+    path: FilePath,
     names: Collection[str] | None,
     skip: Collection[str] = (),
     text: Collection[str] = (),
@@ -86,7 +87,11 @@ def read_like(
 
 
 def _named_cells(
-    path: Any, names: Collection[str] | None, skip: Collection[str], text: Collection[str], **options: Any
+    path: FilePath,
+    names: Collection[str] | None,
+    skip: Collection[str],
+    text: Collection[str],
+    **options: Any,
 ) -> tuple[pd.DataFrame, Notation]:
     """With the columns' names spelt as they were asked for."""
     cells, notation = cells_in(path, names or (), text=text, **options)
@@ -98,7 +103,11 @@ def _named_cells(
 
 
 def cells_in(
-    path: Any, wanted: Collection[str] = (), encoding: Any = None, sheet: Any = None, **options: Any
+    path: FilePath,
+    wanted: Collection[str] = (),
+    encoding: str | None = None,
+    sheet: str | None = None,
+    **options: Any,
 ) -> tuple[pd.DataFrame, Notation]:
     """The `options` are `read`'s."""
     with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as file:
@@ -117,7 +126,7 @@ def cells_in(
     return layout.named(body, header, options.get("keep_empty", False)), notation
 
 
-def _parquet(file: Any, wanted: Collection[str]) -> pd.DataFrame:
+def _parquet(file: IO[bytes], wanted: Collection[str]) -> pd.DataFrame:
     try:
         frame = pd.read_parquet(file).rename(columns=str)
     except pa.ArrowException as error:

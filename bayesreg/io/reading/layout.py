@@ -36,10 +36,10 @@ def find_header(rows: Rows, given: int | None) -> Header:
     votes = Counter(at for span in typical for at, cell in span.items() if not np.isnan(number_in[cell]))
     numeric = [at for at in sorted(votes) if 2 * votes[at] >= sum(bool(label_of(s.get(at))) for s in typical)]
 
-    def values(span: dict[int, Any]) -> list[float]:
+    def values(span: dict[int, object]) -> list[float]:
         return [number_in[span[at]] for at in numeric if label_of(span.get(at))]
 
-    def is_data(span: dict[int, Any]) -> bool:
+    def is_data(span: dict[int, object]) -> bool:
         return 2 * len(span) > len(used) and bool(found := values(span)) and not np.isnan(found).any()
 
     first = next((at for at, span in enumerate(spans) if is_data(span)), len(spans) - 1)
@@ -80,7 +80,7 @@ def find_header(rows: Rows, given: int | None) -> Header:
     return Header(number, last, names)
 
 
-def _holds_units(span: dict[int, Any], values: list[float], below: list[dict[int, Any]]) -> bool:
+def _holds_units(span: dict[int, object], values: list[float], below: list[dict[int, object]]) -> bool:
     """Words where numbers belong, or only dashes; and no category of the rows below."""
     has_words = np.isnan(values).all() if values else set(map(tidied, span.values())) <= {"-", "--", "\u2013"}
     recurs = (cell == row.get(at) for at, cell in span.items() if label_of(cell) for row in below)

@@ -1,6 +1,6 @@
 """The cells of a workbook."""
 
-from typing import Any
+from typing import IO
 from zipfile import BadZipFile
 
 import pandas as pd
@@ -11,7 +11,7 @@ from bayesreg.io.reading import layout
 
 
 def cells(
-    file: Any, sheet: str | None, header_row: int | None
+    file: IO[bytes], sheet: str | None, header_row: int | None
 ) -> tuple[pd.DataFrame, layout.Header, Notation]:
     """The rows under the header, by their numbers; the header; and which columns show percentages."""
     import openpyxl

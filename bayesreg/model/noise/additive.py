@@ -13,7 +13,14 @@ import numpyro.distributions as dist
 from bayesreg.data.options import check_instance, check_positive
 from bayesreg.data.tables import Array
 from bayesreg.model import families, priors
-from bayesreg.model.hyperpriors import Fixed, Gamma, Hyperprior, NonInformative, as_hyperprior, as_positive
+from bayesreg.model.hyperpriors import (
+    Fixed,
+    Gamma,
+    Hyperprior,
+    NonInformative,
+    as_hyperprior,
+    as_positive,
+)
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP, FeatureNetwork
 from bayesreg.model.noise.base import Noise

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +17,7 @@ from bayesreg.data.tables import Array
 from bayesreg.model.noise.additive import Gaussian
 from bayesreg.model.noise.base import Noise
 from bayesreg.model.noise.linked import LogNormal
+from bayesreg.runtime.typing import Numeric
 
 _FAR = 38.0  # normal deviations, beyond which a tail is below the least double
 
@@ -82,7 +82,7 @@ class Censored(Noise):
         return super().linked(y, self._widest)
 
     def distribution(self, f: jax.Array, X: jax.Array) -> dist.Distribution:
-        unlimited: Any = self.base.distribution(f, X)
+        unlimited: dist.Distribution = self.base.distribution(f, X)
         if isinstance(self.base, Gaussian):
             numpyro.deterministic("noise_sigma", jnp.ravel(unlimited.scale))
         return Clipped(unlimited, *self._limits)
@@ -94,7 +94,7 @@ class Clipped(dist.Distribution):
     pytree_data_fields = ("base_dist",)
     pytree_aux_fields = ("low", "high")
 
-    def __init__(self, base_dist: Any, low: float, high: float) -> None:
+    def __init__(self, base_dist: dist.Distribution, low: float, high: float) -> None:
         self.base_dist, self.low, self.high = base_dist, low, high
         super().__init__(base_dist.batch_shape)
 
@@ -106,12 +106,12 @@ class Clipped(dist.Distribution):
     def _is_logarithmic(self) -> bool:
         return isinstance(self.base_dist, dist.LogNormal)
 
-    def _z(self, value: Any) -> jax.Array:
+    def _z(self, value: Numeric) -> jax.Array:
         return (
             (jnp.log(value) if self._is_logarithmic else value) - self.base_dist.loc
         ) / self.base_dist.scale
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
+    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         return jnp.clip(self.base_dist.sample(key, sample_shape), self.low, self.high)
 
     def log_prob(self, value: jax.Array) -> jax.Array:

@@ -1,7 +1,6 @@
 """Counts or amounts with extra zeros."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -51,7 +50,7 @@ class WithZeros(dist.Distribution):
     def support(self) -> constraints.Constraint:
         return self.base_dist.support if self.base_dist.is_discrete else constraints.nonnegative
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
+    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         first, second = jax.random.split(key)
         drawn = self.base_dist.sample(first, sample_shape)
         return jnp.where(jax.random.bernoulli(second, self.gate, drawn.shape), 0, drawn)
