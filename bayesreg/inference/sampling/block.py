@@ -16,7 +16,8 @@ from bayesreg.program.bound import Inputs
 from bayesreg.runtime.typing import AnyArray, PyTree
 
 CHAIN_AXIS = "chains"
-_, _update_averaging = dual_averaging(gamma=0.1)
+_AVERAGING_SHRINKAGE = 0.1  # twice NumPyro's default, so that the step swings less while it is tuned
+_, _update_averaging = dual_averaging(gamma=_AVERAGING_SHRINKAGE)
 
 
 class Chain(NamedTuple):

@@ -20,6 +20,7 @@ from bayesreg.runtime.typing import PyTree
 # Formats 1 and 2 have the same files. They differ in what a model's defaults mean; see `as_begun`.
 FORMAT = 2
 _STATE, _BLOCK = "bayesreg-state.npz", "bayesreg-block-{}.npz"
+_RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 1e-9, 1e-6  # another machine may give a density other last digits
 
 
 def format_in(folder: FilePath) -> int:
@@ -87,7 +88,7 @@ class Checkpoint:
         for name, value in self._identity.items():
             stored = header["run"][name]
             if not (
-                np.isclose(stored, value, rtol=1e-9, atol=1e-6)
+                np.isclose(stored, value, rtol=_RELATIVE_ROUNDING, atol=_ABSOLUTE_ROUNDING)
                 if isinstance(value, float)
                 else stored == value
             ):

@@ -28,7 +28,8 @@ from bayesreg.runtime.typing import Numeric, PyTree
 # The integral costs the square of this. These units (with the intercept, 32 features) take up nearly all
 # of the stiffness, so the output weights of any others are cheaper to sample.
 MOST_UNITS = 31
-_DF_STEPS = (1.0, 0.5, 0.25, 0.1, 0.03)
+_DF_STEPS = (1.0, 0.5, 0.25, 0.1, 0.03)  # in the log of the excess; some suit few rows and some many
+_MOST_GROUPS_BY_PRODUCT = 32  # the product's cost grows with the groups, and that of indexing does not
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class Collapsed:
 
 def _spread(values: jax.Array, index: Array) -> jax.Array:
     """``values[index]``. For a few groups a product is quicker, as the derivative is then no scatter."""
-    return values[index] if len(values) > 32 else values @ np.eye(len(values))[:, index]
+    return values[index] if len(values) > _MOST_GROUPS_BY_PRODUCT else values @ np.eye(len(values))[:, index]
 
 
 @dataclass(frozen=True)

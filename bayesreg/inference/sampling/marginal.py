@@ -7,6 +7,9 @@ import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import solve_triangular
 
+# Of the Gram matrix's diagonal: at the level of rounding, it keeps the factor real with almost no noise.
+_DIAGONAL_JITTER = 1e-13
+
 
 class Regression(NamedTuple):
     """`features` is (features, rows), in either precision; the rest is double.
@@ -28,8 +31,7 @@ class Regression(NamedTuple):
         # On a CPU, XLA's own transposition within a product is four times slower on long rows.
         other = jax.lax.platform_dependent(features.T, cpu=jax.lax.optimization_barrier, default=jnp.asarray)
         gram = (features @ other) * precision if precision.size == 1 else (features * precision) @ other
-        # The second term, at the level of rounding, keeps the factor real when there is almost no noise.
-        diagonal = self.ridge + 1e-13 * jnp.diagonal(gram)
+        diagonal = self.ridge + _DIAGONAL_JITTER * jnp.diagonal(gram)
         # On a CPU, a batch of LAPACK calls waits on the thread pool that it runs in, and two can deadlock.
         root = jax.lax.platform_dependent(
             gram + jnp.diag(diagonal), cpu=sequential_vmap(_inverse_factor), default=_inverse_factor

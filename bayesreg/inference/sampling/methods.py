@@ -39,6 +39,11 @@ _CPU_CHAINS, _GPU_CHAINS = 4, 256
 # Rows x weights x chains: the least that keeps a GPU busy, and the most that fits in a small one's memory.
 _GPU_WORK = (1e7, 1e9)
 _SECONDS_PER_TERM, _LEAST_TRANSITIONS = 1e-9, 64  # a CPU's cost of a gradient, for each row and weight
+_LEAST_STEP_LIMIT = 16  # however tight the budget, since shorter trajectories are little but a random walk
+# The default network's weights, which set a gradient's cost; and its least and most units.
+_DEFAULT_WEIGHTS, _DEFAULT_UNITS = 1500, (10, 50)
+_HOTTEST_ROWS = 0.1  # what all the data count as at the least power: it leaves little but the prior
+_MOST_TREE_DEPTH = 20  # a million steps in one draw, which cannot be cut short
 
 
 @dataclass(frozen=True)
@@ -98,7 +103,7 @@ class Sampling(Method):
 
     def default_model(self, inputs: int) -> Model:
         """Wide, since chains do not cross between the modes of a narrow network."""
-        return Model(MLP((int(np.clip(1500 // (inputs + 2), 10, 50)),)))
+        return Model(MLP((int(np.clip(_DEFAULT_WEIGHTS // (inputs + 2), *_DEFAULT_UNITS)),)))
 
     def suits_gpu(self, rows: int, weights: int) -> bool:
         return rows * weights * self._chains(rows * weights, on_gpu=True) >= _GPU_WORK[0]
@@ -120,8 +125,8 @@ class Sampling(Method):
         if not (on_gpu or is_sharded) and run.budget < np.inf:
             # A trajectory cannot be cut short, so on large data it must be short enough to keep the budget.
             step_seconds = _SECONDS_PER_TERM * len(data.X) * weights * chains * self.temperatures / cores()
-            kernel = kernel.within(max(run.budget / (_LEAST_TRANSITIONS * step_seconds), 16))
-        least = 0.1 / max(data.row_weights.sum(), 1)  # a tenth of a row leaves little but the prior
+            kernel = kernel.within(max(run.budget / (_LEAST_TRANSITIONS * step_seconds), _LEAST_STEP_LIMIT))
+        least = _HOTTEST_ROWS / max(data.row_weights.sum(), 1)
         ladder = Ladder(self.temperatures, least) if self.temperatures > 1 else None
         plan = Plan(chains, self.warmup, self.draws, kernel, self.target_accept, length, ladder)
         if self.vectorize or (self.vectorize is None and (on_gpu or is_sharded)):
@@ -219,8 +224,8 @@ class NUTS(Sampling):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("max_tree_depth", self.max_tree_depth)
-        if self.max_tree_depth > 20:
-            raise ValueError(f"max_tree_depth must be at most 20, not {self.max_tree_depth}")
+        if self.max_tree_depth > _MOST_TREE_DEPTH:
+            raise ValueError(f"max_tree_depth must be at most {_MOST_TREE_DEPTH}, not {self.max_tree_depth}")
 
     def _kernel(self) -> tuple[Kernel, float | None]:
         return Kernel("NUTS", self.max_tree_depth), 1.0

@@ -9,8 +9,13 @@ import numpy as np
 
 from bayesreg.data.tables import Array
 
-MOST_DENSE = 100
-_ROAMING = 10
+MOST_DENSE = 100  # coordinates; a dense metric costs their square at every step
+_ROAMING = 10  # how many times further than it moved in a window a unit is expected to go
+_UNSETTLED_PART = 4  # the first of this many parts of a window is left out, while the step is still adapting
+_LEAST_DRAWS = 4  # of each chain; fewer say too little about a spread
+_MOST_EXCURSION = 4  # times the median size of a unit's move
+_LEAST_EIGENVALUE = 1e-30  # of the greatest, so that fractional and negative powers are finite
+_TINY = 1e-300  # keeps a division by a zero norm finite
 
 
 @partial(jax.tree_util.register_dataclass, data_fields=["scale", "unit_maps"], meta_fields=["layers"])
@@ -49,8 +54,9 @@ class Metric:
         The spread of the draws says how far a chain has to go, and that of the gradients how long a step
         it can take. For a normal posterior the two agree; otherwise their geometric mean serves best.
         """
-        z, gradients = z[:, z.shape[1] // 4 :], gradients[:, z.shape[1] // 4 :]
-        if z.shape[1] < 4:
+        first = z.shape[1] // _UNSETTLED_PART
+        z, gradients = z[:, first:], gradients[:, first:]
+        if z.shape[1] < _LEAST_DRAWS:
             return self
         centred = z - z.mean(axis=1, keepdims=True)
         maps = []
@@ -59,7 +65,7 @@ class Metric:
                 _by_unit(v, *layer).reshape(-1, layer[2] + 1) for v in (z, centred, gradients)
             )
             # A unit may come to be where any other is, unless the data pin them all down.
-            reach = min(_ROAMING * np.linalg.norm(moves) / (np.linalg.norm(whole) + 1e-300), 1)
+            reach = min(_ROAMING * np.linalg.norm(moves) / (np.linalg.norm(whole) + _TINY), 1)
             maps.append(unit_map @ _balance(_reined_in(moves + reach * (whole - moves)), slopes))
         centred = centred.reshape(-1, z.shape[-1])
         gradients = gradients.reshape(centred.shape)
@@ -77,8 +83,8 @@ def _by_unit(z: Any, start: int, units: int, inputs: int) -> Any:
 
 def _reined_in(units: Array) -> Array:
     """One excursion into a heavy tail would otherwise set the metric, and shorten every later step."""
-    size = np.linalg.norm(units, axis=1, keepdims=True) + 1e-300
-    return units * np.minimum(4 * np.median(size) / size, 1)
+    size = np.linalg.norm(units, axis=1, keepdims=True) + _TINY
+    return units * np.minimum(_MOST_EXCURSION * np.median(size) / size, 1)
 
 
 def _stretch(draws: Array, gradients: Array) -> Array:
@@ -105,4 +111,4 @@ def _moments(samples: Array) -> Array:
 
 def _power(matrix: Array, exponent: float) -> Array:
     values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.maximum(values, 1e-30 * values.max()) ** exponent) @ vectors.T
+    return (vectors * np.maximum(values, _LEAST_EIGENVALUE * values.max()) ** exponent) @ vectors.T

@@ -19,6 +19,11 @@ from bayesreg.runtime.run import Run
 from bayesreg.runtime.threads import cores
 from bayesreg.runtime.typing import PyTree
 
+_THREADS_A_CORE = 4  # more threads than cores lets the system even out chains of unequal cost
+# The most transitions in a block, whose records are allocated whole: for one chain, and for all at once.
+_THREAD_CAPACITY, _VECTORISED_CAPACITY = 100, 16
+_MOST_PROGRAMS = 64  # compiled blocks that are kept for later fits
+
 _Value = TypeVar("_Value")
 
 
@@ -38,7 +43,7 @@ def _alone(block: TransitionBlock, inputs: Inputs, settings: Settings, chain: Ch
 @dataclass(frozen=True)
 class Threads:
     run: Run
-    capacity: ClassVar[int] = 100
+    capacity: ClassVar[int] = _THREAD_CAPACITY
     lockstep: ClassVar[bool] = False
     is_leader: ClassVar[bool] = True
 
@@ -58,8 +63,7 @@ class Threads:
             return chain, pick(records, slice(settings.transitions))
 
         numbers = range(len(chains.seed) if settings.transitions else 1)
-        # More threads than cores lets the system even out chains of unequal cost.
-        return stack(self.run.map(advance, numbers, workers=min(len(numbers), 4 * cores())))
+        return stack(self.run.map(advance, numbers, workers=min(len(numbers), _THREADS_A_CORE * cores())))
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ class Vectorised:
     """Every process holds all the data and gets all the draws; the work on them is what is shared out."""
 
     mesh: Mesh
-    capacity: ClassVar[int] = 16
+    capacity: ClassVar[int] = _VECTORISED_CAPACITY
     lockstep: ClassVar[bool] = True
 
     @classmethod
@@ -108,7 +112,7 @@ class Vectorised:
         return chains, pick(records, np.s_[:, : settings.transitions])
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=_MOST_PROGRAMS)
 def _together(block: TransitionBlock, mesh: Mesh) -> Callable[..., PyTree]:
     def advance(inputs: Inputs, settings: Settings, chains: Chain) -> tuple[Chain, PyTree]:
         by_rows = NamedSharding(mesh, PartitionSpec("rows"))

@@ -15,8 +15,10 @@ from bayesreg.program.split import flattened, split_of
 from bayesreg.runtime import devices
 from bayesreg.runtime.run import Run
 
-_SHARE_OF_BUDGET = 0.15
+_SHARE_OF_BUDGET = 0.15  # for finding starts; most of the time is for the chains
 _HYPERPARAMETER_SPREAD = 0.3  # of its logarithm, until warm-up finds better
+_MOST_RANDOM_STARTS = 100  # tries at a finite density, before the model is blamed
+_CLIMBING_STEPS = 20  # few: the mode of a hierarchical model is a funnel's tip, far from its bulk
 
 
 def setup_for(problem: ProgramProblem, count: int, run: Run) -> Setup:
@@ -55,12 +57,14 @@ def from_random_points(target: Target, inputs: Inputs, count: int, run: Run) -> 
 
     def climb(number: int) -> Array:
         rng = run.rng(number)
-        for _ in range(100):
+        for _ in range(_MOST_RANDOM_STARTS):
             start = rng.uniform(-1, 1, target.size)
             if all(np.isfinite(part).all() for part in cost(start)):
-                # Few steps: the mode of a hierarchical model is a funnel's tip, far from its bulk.
-                return optimize.minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 20}).x
-        raise ValueError("the NumPyro model's density is not finite at any of 100 random starts")
+                options = {"maxiter": _CLIMBING_STEPS}
+                return optimize.minimize(cost, start, jac=True, method="L-BFGS-B", options=options).x
+        raise ValueError(
+            f"the NumPyro model's density is not finite at any of {_MOST_RANDOM_STARTS} random starts"
+        )
 
     scale = np.eye(target.size) if target.size <= MOST_DENSE else np.ones(target.size)
     return Setup(target, inputs, np.array([climb(number) for number in range(count)]), Metric(scale))

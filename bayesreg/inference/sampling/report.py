@@ -12,7 +12,7 @@ from bayesreg.inference.sampling.sampler import Records, Sampler
 from bayesreg.posterior.diagnostics import Diagnostics
 from bayesreg.posterior.sampled import SampledPosterior
 
-_DIAGNOSED_ROWS = 128
+_DIAGNOSED_ROWS = 128  # at most, as every check predicts them from every draw
 
 
 def sample_and_report(

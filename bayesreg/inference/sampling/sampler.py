@@ -19,15 +19,22 @@ from bayesreg.posterior.diagnostics import MOST_DIVERGENT, frozen_chains, laggin
 from bayesreg.runtime.run import Run
 from bayesreg.runtime.typing import PyTree
 
-_BLOCK_SECONDS = 1.0
-_WINDOW_EDGES = (0.0, 0.15, 0.35, 0.7, 1.0)
+_BLOCK_SECONDS = 1.0  # the clock, the progress bar and the checkpoint are seen to between blocks
+_WINDOW_EDGES = (0.0, 0.15, 0.35, 0.7, 1.0)  # shares of the warm-up; the last window tunes only the step
 _SAMPLING = len(_WINDOW_EDGES) - 1
-_WARMUP_SHARE_OF_BUDGET = 0.2
-_FIRST_STEP = 0.03
-_MOST_ROUNDING = 0.1
-_MOST_RETUNINGS = 3
-_TUNING_CHAINS = 32
+_WARMUP_SHARE_OF_BUDGET = 0.2  # the rest is for draws
+_FIRST_STEP = 0.03  # short, as the first metric is only a guess
+_FIRST_LENGTH = 3.0  # in deviations of the metric; within the range that warm-up then chooses from
+_MOST_ROUNDING = 0.1  # nats of error in the single-precision density; more would have many moves rejected
+_MOST_RETUNINGS = 3  # each throws away the draws so far
+_LEAST_WARMUP_TO_RETUNE = 20  # transitions; a shorter warm-up has too few in a window to mend anything
+_TUNING_CHAINS = 32  # whose positions and gradients are kept, which bounds memory on a GPU
+_UNSETTLED_PART = 3  # the first of this many parts of a window says little about where a chain settles
+_LEAST_TO_RESPACE = 4  # settled draws of each chain, for the spread of the log-likelihood
+_LEAST_IN_WINDOW, _LEAST_DRAWS = 2, 8  # transitions that are made even if the time is over
 _FIRST_CHECK, _MOST_KEPT = 1000, 10_000  # draws of all the chains together
+_FIRST_CHECK_EACH, _MOST_KEPT_EACH = 32, 64  # floors on those for each chain, as diagnostics need some length
+_SEED_STREAM = 2**20  # apart from the streams of the starts, which are numbered from zero
 
 Records = dict[str, PyTree]
 
@@ -51,14 +58,17 @@ class Sampler:
     ) -> None:
         self._setup, self.plan, self._place, self._run = setup, plan, place, run
         self._checkpoint, self._inputs, self._pace = checkpoint, place.put(setup.inputs), np.inf
-        *seeds, self._seed = run.rng(2**20).integers(2**62, size=plan.chains + 1)
+        *seeds, self._seed = run.rng(_SEED_STREAM).integers(2**62, size=plan.chains + 1)
         fresh = self._first_state(np.array(seeds))
         self.state = checkpoint.load(fresh) if checkpoint else fresh
 
     def _first_state(self, seeds: Array) -> State:
         setup, plan = self._setup, self.plan
         powers = list(plan.ladder.first_powers()) if plan.ladder else [None]
-        rungs = [Rung(setup.metric, setup.metric.inverse(), plan.length or 3.0, power) for power in powers]
+        rungs = [
+            Rung(setup.metric, setup.metric.inverse(), plan.length or _FIRST_LENGTH, power)
+            for power in powers
+        ]
         origin = np.tile(np.arange(plan.chains)[:, None] % len(setup.starts), len(powers))
         averaging = averaging_from(np.full(origin.shape, np.log(_FIRST_STEP)))
         chains = Chain(setup.starts[origin], pick(setup.memory, origin), averaging, seeds)
@@ -83,14 +93,14 @@ class Sampler:
         for stage in range(state.progress.stage, _SAMPLING):
             first, last = (round(edge * self.plan.warmup) for edge in _WINDOW_EDGES[stage : stage + 2])
             share = _WINDOW_EDGES[stage + 1] * _WARMUP_SHARE_OF_BUDGET
-            self._fill(last - first, begun + share * (self._run.budget - begun), least=2)
+            self._fill(last - first, begun + share * (self._run.budget - begun), least=_LEAST_IN_WINDOW)
             if state.blocks:
                 self._revise(self._records(), is_last=stage + 1 == _SAMPLING)
             state.begin(stage + 1)
 
     def _revise(self, window: Records, is_last: bool) -> None:
         state, ladder = self.state, self.plan.ladder
-        settled = window["log_likelihood"][:, window["log_likelihood"].shape[1] // 3 :]
+        settled = window["log_likelihood"][:, window["log_likelihood"].shape[1] // _UNSETTLED_PART :]
         if is_last:
             state.pool_steps()
         elif state.progress.single and self._place.agreed(
@@ -102,7 +112,7 @@ class Sampler:
         else:
             if self._setup.target.size:
                 state.retune(window["z"], window["gradient"], self.plan.length is None)
-            if ladder and settled.shape[1] >= 4:
+            if ladder and settled.shape[1] >= _LEAST_TO_RESPACE:
                 state.rungs = state.rungs._replace(
                     power=ladder.respaced(state.rungs.power, np.vstack(settled))
                 )
@@ -119,11 +129,11 @@ class Sampler:
     def _draw(self, are_enough: Callable[[Records], bool]) -> bool:
         """False if the draws were given up for more warm-up. Checks fall at counts, never at times."""
         plan, progress = self.plan, self.state.progress
-        goal = max(_FIRST_CHECK // plan.chains, 32)
+        goal = max(_FIRST_CHECK // plan.chains, _FIRST_CHECK_EACH)
         while goal < progress.done:
             goal += goal // 2
         while True:
-            self._fill(min(goal, plan.draws or goal), self._run.budget, least=8)
+            self._fill(min(goal, plan.draws or goal), self._run.budget, least=_LEAST_DRAWS)
             if self._now() >= self._run.budget:
                 return True
             if self._mended():
@@ -139,7 +149,7 @@ class Sampler:
     def _mended(self) -> bool:
         """Deal with stuck chains or divergences, if there is time to warm up and sample again."""
         state, progress = self.state, self.state.progress
-        can_warm_up = self.plan.warmup >= 20 and progress.retunings < _MOST_RETUNINGS
+        can_warm_up = self.plan.warmup >= _LEAST_WARMUP_TO_RETUNE and progress.retunings < _MOST_RETUNINGS
         if not can_warm_up or self._now() > self._run.budget / 2:
             return False
         share = progress.divergences / (progress.done * self.plan.chains)
@@ -164,8 +174,8 @@ class Sampler:
 
     def _thin(self) -> None:
         """Keep memory and the cost of predicting bounded, however long the chains take to agree."""
-        state = self.state
-        if state.progress.done // state.progress.thinning > max(_MOST_KEPT // self.plan.chains, 64):
+        state, most = self.state, max(_MOST_KEPT // self.plan.chains, _MOST_KEPT_EACH)
+        if state.progress.done // state.progress.thinning > most:
             state.blocks = [pick(self._records(), np.s_[:, ::2])]
             state.progress.thinning *= 2
 

@@ -22,7 +22,13 @@ from bayesreg.program.bound import Inputs, uneven_weights
 from bayesreg.runtime import devices
 from bayesreg.runtime.run import Run
 
-_SHARE_OF_BUDGET = 0.15
+_SHARE_OF_BUDGET = 0.15  # for finding starts; most of the time is for the chains
+_ROUGH_STEPS, _ROUGH_TOLERANCE = 60, 1e-4  # a start need only be near the posterior's bulk
+_MOST_EVIDENCE_GAP = 20  # nats below the best; a perturbed start that fell into a far worse mode is no start
+_LEAST_PRIOR_STD = 1e-4  # so that a group which the evidence switched off does not start at a funnel's tip
+_LEAST_EXCESS_DF = 0.1  # it moves by factors, so it could not leave zero
+# Variances in the first metric, where the mode gives none. Warm-up revises them.
+_FIRST_VARIANCE, _NOISE_WEIGHT_VARIANCE = 0.1, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +85,14 @@ def _modes(problem: Problem, count: int, run: Run) -> list[Mode]:
     # A Laplace posterior's bulk is nowhere near its sparse mode, so all chains start from Gaussian fits.
     prior = problem.model.prior
     smooth = problem.with_prior(prior.smooth()) if prior.is_sparse else problem
-    rough = Evidence(max_steps=60, tolerance=1e-4)
+    rough = Evidence(max_steps=_ROUGH_STEPS, tolerance=_ROUGH_TOLERANCE)
     # Many chains fill a GPU long before one fit does.
     with run.on(run.devices if rough.suits_gpu(len(problem.X), problem.layout.size) else devices.host()):
         modes = run.map(lambda number: rough.search(smooth, run, number).mode, range(count))
     if isinstance(problem.model.network, MLP):
         return modes
-    # A perturbed start that fell into a far worse mode is no start.
     best = max(modes, key=lambda mode: mode.log_evidence)
-    return [mode if mode.log_evidence > best.log_evidence - 20 else best for mode in modes]
+    return [mode if mode.log_evidence > best.log_evidence - _MOST_EVIDENCE_GAP else best for mode in modes]
 
 
 def _sites(problem: Problem, mode: Mode, target: Target) -> dict[str, Array]:
@@ -96,7 +101,9 @@ def _sites(problem: Problem, mode: Mode, target: Target) -> dict[str, Array]:
     # Passing each precision through its own hyperprior keeps it inside that one's support.
     half = prior.partition(layout).sizes / 2
     with np.errstate(divide="ignore"):  # a flat prior's is zero
-        precision = np.minimum(prior.precision_for(mode.precision**-0.5), prior.precision_for(np.array(1e-4)))
+        precision = np.minimum(
+            prior.precision_for(mode.precision**-0.5), prior.precision_for(np.array(_LEAST_PRIOR_STD))
+        )
         precision = prior.hyperprior_for(layout).mean(half, half / precision)
     sites = layout.sites(weights) | {"weight_precision": precision, "noise_precision": level.precision}
     if level.df is not None:
@@ -114,7 +121,7 @@ def _sites(problem: Problem, mode: Mode, target: Target) -> dict[str, Array]:
 def _memory(problem: Problem, mode: Mode, known: dict[str, Array]) -> dict[str, Array]:
     memory, df = {"residual": (problem.y - mode.point.values) / mode.level.scale}, mode.level.df
     if df is not None and problem.model.additive_noise.learns_df:
-        df = MIN_DF + known.get("noise_excess_df", np.maximum(df[:, 0] - MIN_DF, 0.1))[:, None]
+        df = MIN_DF + known.get("noise_excess_df", np.maximum(df[:, 0] - MIN_DF, _LEAST_EXCESS_DF))[:, None]
     return memory if df is None else memory | {"df": df}
 
 
@@ -145,11 +152,11 @@ def _scales(problem: Problem, target: Target) -> Scales | None:
 def _metric(problem: Problem, target: Target, mode: Mode) -> Metric:
     layout, slices, (at, numbers) = problem.layout, target.slices, _moved_weights(problem, target)
     groups = problem.model.prior.partition(layout)
-    variance, spread = np.full(target.size, 0.1), np.sum(mode.approximation.root**2, axis=0)
+    variance, spread = np.full(target.size, _FIRST_VARIANCE), np.sum(mode.approximation.root**2, axis=0)
     guesses = {
         "noise_precision": 4 / problem.count,
         "noise_intercept": 1 / problem.count,
-        "noise_weights": 0.01,
+        "noise_weights": _NOISE_WEIGHT_VARIANCE,
         "weight_precision": 2 / groups.sizes,
         "mixing": 1.0,
         "sampled_weights": spread[numbers],

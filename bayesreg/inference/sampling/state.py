@@ -11,7 +11,11 @@ from bayesreg.inference.sampling.placement import pick, stack
 from bayesreg.inference.sampling.transition import Rung
 from bayesreg.runtime.typing import PyTree
 
-_LENGTHS = (1.5, 4.0)
+_QUARTER_SWING = 1.5  # about pi / 2, the time for it in a normal of unit deviation
+_LENGTHS = (1.5, 4.0)  # the shortest and longest trajectory, in deviations of the metric; see `_length`
+_MOST_STEP_GAIN = 0.2  # in a chain's log step from pooling, as its own place may need short steps
+_RECENT_GRADIENTS = 50  # the last of each chain's window, from nearest to where it now is
+_TINY = 1e-30  # keeps the ratio at one where all the gradients are zero
 
 
 @dataclass
@@ -66,7 +70,7 @@ class State:
 
     def pool_steps(self) -> None:
         """A chain that ended its warm-up in an easy place will meet the others' hard ones."""
-        self.set_steps(np.minimum(self.log_step.mean(axis=0), self.log_step + 0.2))
+        self.set_steps(np.minimum(self.log_step.mean(axis=0), self.log_step + _MOST_STEP_GAIN))
 
     def restart(self, stuck: tuple[int, ...], superchains: int) -> None:
         """Move stuck chains to where sound ones are. They keep their own random numbers."""
@@ -84,11 +88,11 @@ class State:
 def _length(rung: Rung, positions: Array) -> Array:
     """A quarter of a swing: half of one would only mirror each draw. Predictions gain nothing past four."""
     spread = np.sqrt(rung.inverse_metric(positions).var(axis=1).mean())
-    return np.clip(1.5 * spread, *_LENGTHS)
+    return np.clip(_QUARTER_SWING * spread, *_LENGTHS)
 
 
 def _step_shift(old_inverse: Metric, new: Metric, gradients: Array) -> float:
     """The change in the log step that keeps the change in energy over one step as it was."""
-    before = gradients[:, -50:].reshape(-1, gradients.shape[-1])
+    before = gradients[:, -_RECENT_GRADIENTS:].reshape(-1, gradients.shape[-1])
     after = new.transposed()(old_inverse.transposed()(before))
-    return 0.5 * float(np.log((np.sum(before**2) + 1e-30) / (np.sum(after**2) + 1e-30)))
+    return 0.5 * float(np.log((np.sum(before**2) + _TINY) / (np.sum(after**2) + _TINY)))

@@ -19,8 +19,10 @@ from bayesreg.program.bound import BoundProgram, Inputs, Trace
 from bayesreg.program.sites import Site
 from bayesreg.runtime.typing import AnyArray, Numeric, PyTree
 
+_FAR = 100.0  # stands for an infinite unconstrained value, from which no chain could move
+
 # A program's keyword arguments, and whatever else stays fixed over one transition.
-Given = dict[str, Any]
+Given = dict[str, PyTree]
 
 
 class Draw(NamedTuple):
@@ -117,7 +119,7 @@ def _position(target: Target, inputs: Inputs, sites: dict[str, jax.Array]) -> ja
         trace = handlers.trace(program).get_trace(inputs.X, inputs.y, inputs.row_weights)
     parts = [biject_to(trace[name]["fn"].support).inv(sites[name]).ravel() for name, _ in target.latent]
     # A value on a bound of its support is at infinity.
-    return jnp.nan_to_num(jnp.concatenate([jnp.zeros(0), *parts]), nan=0.0, posinf=100.0, neginf=-100.0)
+    return jnp.nan_to_num(jnp.concatenate([jnp.zeros(0), *parts]), nan=0.0, posinf=_FAR, neginf=-_FAR)
 
 
 @partial(jax.jit, static_argnums=0)

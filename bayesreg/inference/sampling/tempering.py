@@ -10,6 +10,10 @@ from scipy import integrate, special
 from bayesreg.data.tables import Array
 
 _GAP = 1.2  # in deviations of the log-likelihood; about 40% of swaps then succeed
+# The first ladder, until warm-up respaces it: the last power before zero, or else each over the one before.
+_FIRST_LEAST_POWER, _FIRST_RATIO = 1e-9, 0.8
+_RUNAWAY = 1e100  # a log-likelihood beyond this is of a hot replica that has run off along a flat prior
+_LEAST_SPREAD = 1e-12  # of the log-likelihood, as it is divided by and is zero for a replica that never moved
 
 
 def swaps(
@@ -37,14 +41,14 @@ class Ladder:
 
     def first_powers(self) -> Array:
         if self.least == 0:
-            return np.append(np.geomspace(1, 1e-9, self.size - 1), 0)
-        return np.geomspace(1, max(self.least, 0.8 ** (self.size - 1)), self.size)
+            return np.append(np.geomspace(1, _FIRST_LEAST_POWER, self.size - 1), 0)
+        return np.geomspace(1, max(self.least, _FIRST_RATIO ** (self.size - 1)), self.size)
 
     def respaced(self, powers: Array, log_likelihood: Array) -> Array:
         """Powers with equal overlap between neighbours, from (draws, replicas) of the log-likelihood."""
-        if not (np.abs(log_likelihood) < 1e100).all():  # a hot replica has run off along a flat prior
+        if not (np.abs(log_likelihood) < _RUNAWAY).all():
             return np.sqrt(powers)
-        spread = np.maximum(log_likelihood.std(axis=0), 1e-12)
+        spread = np.maximum(log_likelihood.std(axis=0), _LEAST_SPREAD)
         offset = 1 / spread[-1] if self.least == 0 else 0.0  # below this power, all is much like the prior
         depth, pace = -np.log(powers + offset), spread * (powers + offset)
         deepest = -np.log(self.least + offset)

@@ -15,8 +15,14 @@ from bayesreg.inference.sampling.targets import Draw, Target
 from bayesreg.program.bound import Inputs
 from bayesreg.runtime.typing import AnyArray, Numeric, PyTree
 
-_MOST_SCALE_MOVES = 8
-_LEAST_STEP, _SHARE_OF_SHORT_STEPS = 0.1, 0.15
+_MOST_SCALE_MOVES = 8  # in one transition, as each costs a density; further groups take turns
+_SCALE_MOVE = 0.7  # the median deviation of a move in a log precision; it varies, to suit any funnel
+# The step and the length vary by uniform factors with mean one, so that no trajectory keeps in time with an
+# oscillation of the posterior.
+_LEAST_STEP_FACTOR, _STEP_FACTOR_RANGE = 0.6, 0.8
+_LEAST_LENGTH_FACTOR, _MOST_LENGTH_FACTOR = 0.5, 1.5  # one apart
+_LEAST_STEP, _SHARE_OF_SHORT_STEPS = 0.1, 0.15  # the shortest as a share of the usual step, and how often
+_STEP_MARGIN = 1e-6  # NumPyro rounds length / step up, so rounding error could otherwise add a step
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Scales(NamedTuple):
         Trajectories cross a group's funnel only by a random walk; this goes straight along it.
         """
         size, direction = jax.random.normal(key, (2,))
-        shift, at = 0.7 * jnp.exp(size) * direction, self.precision[number % len(self.precision)]
+        shift, at = _SCALE_MOVE * jnp.exp(size) * direction, self.precision[number % len(self.precision)]
         log_stretch = jnp.where(self.owner == at, shift * self.exponent, 0.0)
         return (position * jnp.exp(log_stretch)).at[at].add(shift), log_stretch.sum()
 
@@ -96,9 +102,9 @@ def transition(
     def potential(z: jax.Array) -> jax.Array:
         return target.potential(guide, given, rung.metric(z))
 
-    step_size *= 0.6 + 0.8 * jitter[0]
-    steps = jnp.minimum(rung.length / step_size, kernel.limit / 1.5) * (0.5 + jitter[1])
-    steps = jnp.maximum(jnp.round(steps), 1)
+    step_size *= _LEAST_STEP_FACTOR + _STEP_FACTOR_RANGE * jitter[0]
+    steps = jnp.minimum(rung.length / step_size, kernel.limit / _MOST_LENGTH_FACTOR)
+    steps = jnp.maximum(jnp.round(steps * (_LEAST_LENGTH_FACTOR + jitter[1])), 1)
     # Without some far shorter steps, chains would all keep out of tightly curved places, and agree wrongly.
     step_size *= _LEAST_STEP ** jnp.maximum(1 - jitter[2] / _SHARE_OF_SHORT_STEPS, 0)
     z = rung.inverse_metric(position)
@@ -109,7 +115,7 @@ def transition(
         step_size=step_size,
         adapt_step_size=False,
         adapt_mass_matrix=False,
-        trajectory_length=step_size * (steps - 1e-6),
+        trajectory_length=step_size * (steps - _STEP_MARGIN),
         max_tree_depth=kernel.limit if kernel.algorithm == "NUTS" else 1,
         rng_key=move_key,
     )
