@@ -1,11 +1,14 @@
 """A linear regression with normal noise and normal weights, integrated in closed form."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import solve_triangular
+
+# Of the Gram matrix's diagonal: at the level of rounding, it keeps the factor real with almost no noise.
+_DIAGONAL_JITTER = 1e-13
 
 
 class Regression(NamedTuple):
@@ -28,8 +31,7 @@ class Regression(NamedTuple):
         # On a CPU, XLA's own transposition within a product is four times slower on long rows.
         other = jax.lax.platform_dependent(features.T, cpu=jax.lax.optimization_barrier, default=jnp.asarray)
         gram = (features @ other) * precision if precision.size == 1 else (features * precision) @ other
-        # The second term, at the level of rounding, keeps the factor real when there is almost no noise.
-        diagonal = self.ridge + 1e-13 * jnp.diagonal(gram)
+        diagonal = self.ridge + _DIAGONAL_JITTER * jnp.diagonal(gram)
         # On a CPU, a batch of LAPACK calls waits on the thread pool that it runs in, and two can deadlock.
         root = jax.lax.platform_dependent(
             gram + jnp.diag(diagonal), cpu=sequential_vmap(_inverse_factor), default=_inverse_factor
@@ -38,6 +40,9 @@ class Regression(NamedTuple):
 
     def residual(self, weights: jax.Array) -> jax.Array:
         return self.y - (weights.astype(self.features.dtype)[None] @ self.features)[0]
+
+
+_Saved = tuple[Regression, jax.Array, jax.Array, jax.Array]  # with the covariance, mean and residual
 
 
 def _inverse_factor(matrix: jax.Array) -> jax.Array:
@@ -51,7 +56,7 @@ def log_marginal(regression: Regression) -> jax.Array:
     return _forward(regression)[0]
 
 
-def _forward(regression: Regression) -> tuple[jax.Array, Any]:
+def _forward(regression: Regression) -> tuple[jax.Array, _Saved]:
     root, mean = regression.conditional()
     residual, ridge = regression.residual(mean), regression.ridge
     misfit = (regression.level * regression.multiplier * residual) @ residual + ridge @ mean**2
@@ -59,7 +64,7 @@ def _forward(regression: Regression) -> tuple[jax.Array, Any]:
     return value, (regression, root.T @ root, mean, residual)
 
 
-def _backward(saved: Any, cotangent: jax.Array) -> tuple[Regression]:
+def _backward(saved: _Saved, cotangent: jax.Array) -> tuple[Regression]:
     # The misfit is least at the mean, so nothing flows through the solve: one product gives it all.
     (features, level, multiplier, ridge, _), covariance, mean, residual = saved
     precision = level * multiplier

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.options import check_count, check_instance, check_positive, check_probability
+from bayesreg.data.tables import Array
 from bayesreg.inference.dependence import discounted_for_sampling
 from bayesreg.inference.method import Method
 from bayesreg.inference.own_parts import own_density
@@ -38,6 +39,11 @@ _CPU_CHAINS, _GPU_CHAINS = 4, 256
 # Rows x weights x chains: the least that keeps a GPU busy, and the most that fits in a small one's memory.
 _GPU_WORK = (1e7, 1e9)
 _SECONDS_PER_TERM, _LEAST_TRANSITIONS = 1e-9, 64  # a CPU's cost of a gradient, for each row and weight
+_LEAST_STEP_LIMIT = 16  # however tight the budget, since shorter trajectories are little but a random walk
+# The default network's weights, which set a gradient's cost; and its least and most units.
+_DEFAULT_WEIGHTS, _DEFAULT_UNITS = 1500, (10, 50)
+_HOTTEST_ROWS = 0.1  # what all the data count as at the least power: it leaves little but the prior
+_MOST_TREE_DEPTH = 20  # a million steps in one draw, which cannot be cut short
 
 
 @dataclass(frozen=True)
@@ -97,7 +103,7 @@ class Sampling(Method):
 
     def default_model(self, inputs: int) -> Model:
         """Wide, since chains do not cross between the modes of a narrow network."""
-        return Model(MLP((int(np.clip(1500 // (inputs + 2), 10, 50)),)))
+        return Model(MLP((int(np.clip(_DEFAULT_WEIGHTS // (inputs + 2), *_DEFAULT_UNITS)),)))
 
     def suits_gpu(self, rows: int, weights: int) -> bool:
         return rows * weights * self._chains(rows * weights, on_gpu=True) >= _GPU_WORK[0]
@@ -119,8 +125,8 @@ class Sampling(Method):
         if not (on_gpu or is_sharded) and run.budget < np.inf:
             # A trajectory cannot be cut short, so on large data it must be short enough to keep the budget.
             step_seconds = _SECONDS_PER_TERM * len(data.X) * weights * chains * self.temperatures / cores()
-            kernel = kernel.within(max(run.budget / (_LEAST_TRANSITIONS * step_seconds), 16))
-        least = 0.1 / max(data.row_weights.sum(), 1)  # a tenth of a row leaves little but the prior
+            kernel = kernel.within(max(run.budget / (_LEAST_TRANSITIONS * step_seconds), _LEAST_STEP_LIMIT))
+        least = _HOTTEST_ROWS / max(data.row_weights.sum(), 1)
         ladder = Ladder(self.temperatures, least) if self.temperatures > 1 else None
         plan = Plan(chains, self.warmup, self.draws, kernel, self.target_accept, length, ladder)
         if self.vectorize or (self.vectorize is None and (on_gpu or is_sharded)):
@@ -135,7 +141,7 @@ class Sampling(Method):
         setup = starts.from_evidence(problem, superchain_count(plan.chains), run, self.collapse)
         sampler = Sampler(setup, plan, place, run, self._checkpoint(setup, problem.data, plan, run))
 
-        def posterior_of(sites: dict[str, Any]) -> tuple[SampledPosterior, list[str]]:
+        def posterior_of(sites: dict[str, Array]) -> tuple[SampledPosterior, list[str]]:
             return NetworkDraws(
                 sites, problem.layout, problem.program.additive_noise, problem.scaling
             ), _judged(problem, sites)
@@ -153,7 +159,7 @@ class Sampling(Method):
         # Arrays may be a network's weights, on which chains need not agree; scalars are hyperparameters.
         scalars = [site.name for site in problem.bound.latent if site.size == 1]
 
-        def posterior_of(sites: dict[str, Any]) -> tuple[SampledPosterior, list[str]]:
+        def posterior_of(sites: dict[str, Array]) -> tuple[SampledPosterior, list[str]]:
             return problem.posterior(sites), _judged(problem.stock, sites) if problem.stock else scalars
 
         report = sample_and_report(sampler, problem.data, posterior_of)
@@ -180,13 +186,13 @@ class Sampling(Method):
         return Checkpoint(self.checkpoint, identity)
 
 
-def _judged(problem: Problem, sites: dict[str, Any]) -> list[str]:
+def _judged(problem: Problem, sites: dict[str, Array]) -> list[str]:
     """The sites of a `Model` on which chains must agree."""
     names = [name for name in sites if name.endswith(("precision", "noise_df", "dispersion", "zero_share"))]
     return names + ["weights"] * ("weights" in sites and isinstance(problem.model.network, Function))
 
 
-def _typical(problem: Problem, report: dict[str, Any]) -> dict[str, Any]:
+def _typical(problem: Problem, report: dict[str, Any]) -> dict[str, Array]:
     """The mean weights, and the median precisions."""
     sites = report["posterior"].pooled
     typical = {name: np.median(draws, axis=0) for name, draws in sites.items() if name.endswith("precision")}
@@ -218,8 +224,8 @@ class NUTS(Sampling):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("max_tree_depth", self.max_tree_depth)
-        if self.max_tree_depth > 20:
-            raise ValueError(f"max_tree_depth must be at most 20, not {self.max_tree_depth}")
+        if self.max_tree_depth > _MOST_TREE_DEPTH:
+            raise ValueError(f"max_tree_depth must be at most {_MOST_TREE_DEPTH}, not {self.max_tree_depth}")
 
     def _kernel(self) -> tuple[Kernel, float | None]:
         return Kernel("NUTS", self.max_tree_depth), 1.0

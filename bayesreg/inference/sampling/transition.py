@@ -6,15 +6,23 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
 from bayesreg.inference.sampling.metric import Metric
 from bayesreg.inference.sampling.targets import Draw, Target
 from bayesreg.program.bound import Inputs
+from bayesreg.runtime.typing import AnyArray, Numeric, PyTree
 
-_MOST_SCALE_MOVES = 8
-_LEAST_STEP, _SHARE_OF_SHORT_STEPS = 0.1, 0.15
+_MOST_SCALE_MOVES = 8  # in one transition, as each costs a density; further groups take turns
+_SCALE_MOVE = 0.7  # the median deviation of a move in a log precision; it varies, to suit any funnel
+# The step and the length vary by uniform factors with mean one, so that no trajectory keeps in time with an
+# oscillation of the posterior.
+_LEAST_STEP_FACTOR, _STEP_FACTOR_RANGE = 0.6, 0.8
+_LEAST_LENGTH_FACTOR, _MOST_LENGTH_FACTOR = 0.5, 1.5  # one apart
+_LEAST_STEP, _SHARE_OF_SHORT_STEPS = 0.1, 0.15  # the shortest as a share of the usual step, and how often
+_STEP_MARGIN = 1e-6  # NumPyro rounds length / step up, so rounding error could otherwise add a step
 
 
 @dataclass(frozen=True)
@@ -37,9 +45,9 @@ class Scales(NamedTuple):
     group's precision and `exponent` the power of the precision that it scales with; zero for no weight.
     """
 
-    precision: Any
-    owner: Any
-    exponent: Any
+    precision: AnyArray
+    owner: AnyArray
+    exponent: AnyArray
 
     def moved(self, position: jax.Array, number: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """A proposal that leaves the weights' prior as it is, and the log of its Jacobian.
@@ -47,7 +55,7 @@ class Scales(NamedTuple):
         Trajectories cross a group's funnel only by a random walk; this goes straight along it.
         """
         size, direction = jax.random.normal(key, (2,))
-        shift, at = 0.7 * jnp.exp(size) * direction, self.precision[number % len(self.precision)]
+        shift, at = _SCALE_MOVE * jnp.exp(size) * direction, self.precision[number % len(self.precision)]
         log_stretch = jnp.where(self.owner == at, shift * self.exponent, 0.0)
         return (position * jnp.exp(log_stretch)).at[at].add(shift), log_stretch.sum()
 
@@ -57,7 +65,7 @@ class Rung(NamedTuple):
 
     metric: Metric
     inverse_metric: Metric
-    length: Any
+    length: Numeric
     power: Any
 
 
@@ -79,7 +87,7 @@ def transition(
     scales: Scales | None,
     rung: Rung,
     position: jax.Array,
-    memory: dict[str, Any],
+    memory: dict[str, jax.Array],
     step_size: jax.Array,
     jitter: jax.Array,
     key: jax.Array,
@@ -94,9 +102,9 @@ def transition(
     def potential(z: jax.Array) -> jax.Array:
         return target.potential(guide, given, rung.metric(z))
 
-    step_size *= 0.6 + 0.8 * jitter[0]
-    steps = jnp.minimum(rung.length / step_size, kernel.limit / 1.5) * (0.5 + jitter[1])
-    steps = jnp.maximum(jnp.round(steps), 1)
+    step_size *= _LEAST_STEP_FACTOR + _STEP_FACTOR_RANGE * jitter[0]
+    steps = jnp.minimum(rung.length / step_size, kernel.limit / _MOST_LENGTH_FACTOR)
+    steps = jnp.maximum(jnp.round(steps * (_LEAST_LENGTH_FACTOR + jitter[1])), 1)
     # Without some far shorter steps, chains would all keep out of tightly curved places, and agree wrongly.
     step_size *= _LEAST_STEP ** jnp.maximum(1 - jitter[2] / _SHARE_OF_SHORT_STEPS, 0)
     z = rung.inverse_metric(position)
@@ -107,7 +115,7 @@ def transition(
         step_size=step_size,
         adapt_step_size=False,
         adapt_mass_matrix=False,
-        trajectory_length=step_size * (steps - 1e-6),
+        trajectory_length=step_size * (steps - _STEP_MARGIN),
         max_tree_depth=kernel.limit if kernel.algorithm == "NUTS" else 1,
         rng_key=move_key,
     )
@@ -118,7 +126,7 @@ def transition(
     bonus = after.potential_energy - before.potential_energy
     rescalings = 0 if scales is None else min(len(scales.precision), _MOST_SCALE_MOVES)
 
-    def consider(held: Any, number: jax.Array) -> tuple[Any, jax.Array]:
+    def consider(held: PyTree, number: jax.Array) -> tuple[PyTree, jax.Array]:
         offer_key, draw_key, accept_key = jax.random.split(jax.random.fold_in(settle_key, number), 3)
         offer, log_ratio = offers[jnp.minimum(number, len(offers) - 1)], bonus
         if scales is not None:
@@ -149,5 +157,5 @@ def transition(
     return TransitionInfo(position, draw, stats, after.z, after.z_grad, rounding)
 
 
-def select(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
+def select(condition: jax.Array | np.bool_, if_true: PyTree, if_false: PyTree) -> PyTree:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
