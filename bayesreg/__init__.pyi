@@ -12,6 +12,7 @@ from .inference.sampling.methods import HMC, NUTS
 from .io.reading.files import read
 from .io.saved.storage import load
 from .model import noise, priors
+from .model.gaussian_process import GaussianProcess
 from .model.model import Model
 from .model.networks import MLP, Function, Linear
 from .model.program import Program, latent_function
@@ -33,6 +34,7 @@ __all__ = [
     "Evidence",
     "Fit",
     "Function",
+    "GaussianProcess",
     "Linear",
     "Model",
     "Prediction",

@@ -118,6 +118,9 @@ def build() -> argparse.ArgumentParser:
     )
     fit.add_argument("data", type=Path)
     fit.add_argument("--out", type=Path, required=True, help="the file for the fit")
+    fit.add_argument(
+        "--effort", choices=("quick", "standard", "thorough"), help="how hard the default fit tries"
+    )
     _data_options(fit)
     _model_options(fit)
     _series_options(fit, "makes the fit a series model")

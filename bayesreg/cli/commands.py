@@ -16,11 +16,20 @@ _ROWS_TO_CHECK = 10_000
 
 def fit(options: Namespace) -> None:
     results.check_output(options.out, SAVED_FIT, options.data)
-    if options.y_lags is not None or options.u_lags is not None or options.time:
+    is_series = options.y_lags is not None or options.u_lags is not None or options.time
+    if options.effort and (is_series or options.method or settings.model(options, None, 1)):
+        raise ValueError(
+            "--effort is for the default fit of a table; leave out the model's and series' options"
+        )
+    if is_series:
         fitted = series.fit(options)
     else:
         X, y, by_row, notation = tables.regression_rows(options.data, options)
-        method = method_named(options.method, options.hidden)
+        method = (
+            br.Committee(effort=options.effort)
+            if options.effort
+            else method_named(options.method, options.hidden)
+        )
         model = settings.model(options, method, X.shape[1])
         with tables.blaming(options.data):
             fitted = br.fit(X, y, model, method, **by_row, **settings.running(options))

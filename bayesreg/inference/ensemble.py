@@ -62,8 +62,11 @@ def _with_bar(label: str, job: Callable[[_Item], _Result], items: Sequence[_Item
 
 
 def combine(fits: Sequence[Fit], shares: Array, weighted_by: str, was_rushed: bool, **changes: Any) -> Fit:
-    """The mixture. It has no evidence of its own, and its gamma is its members' average."""
-    effective = float(np.average([fit.effective_parameters for fit in fits], weights=shares))
+    """The mixture. It has no evidence of its own, and its gamma is the average of those that have one."""
+    counted = [
+        (fit.effective_parameters, share) for fit, share in zip(fits, shares, strict=True) if fit.layout
+    ]
+    effective = float(np.average([gamma for gamma, _ in counted], weights=[share for _, share in counted]))
     changes |= {"effective_parameters": effective, "log_evidence": None, "log_symmetry": None}
     mixture = mixture_fit(fits, shares, is_committee=True, **changes)
     reason = f"{len(mixture.members)} members, weighted {weighted_by}"

@@ -18,10 +18,12 @@ from bayesreg.data.options import check_instance
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.screening import screened
 from bayesreg.data.tables import DataWarning
+from bayesreg.data.typing import TableLike
 from bayesreg.inference import forms
 from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.dependence import allowing_for_groups
 from bayesreg.inference.evidence import Evidence
+from bayesreg.inference.kernel import fitting as kernel
 from bayesreg.inference.method import Method
 from bayesreg.inference.own_parts import as_it_stands, has_users_density, own_density
 from bayesreg.inference.problem import Problem, with_outputs
@@ -29,6 +31,7 @@ from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.refitting import fit_problem
 from bayesreg.inference.regularized import Regularized
 from bayesreg.inference.sampling.methods import NUTS, Sampling
+from bayesreg.model.gaussian_process import GaussianProcess
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function, Network
 from bayesreg.model.noise import ConstantNoise
@@ -37,21 +40,22 @@ from bayesreg.posterior.sampled import SampledPosterior
 from bayesreg.results.fit import Fit
 from bayesreg.runtime import devices
 from bayesreg.runtime.run import Run
+from bayesreg.runtime.typing import DeviceLike
 
 
 def fit(
-    X: Any,
-    y: Any,
+    X: TableLike,
+    y: TableLike,
     model: Any = None,
     method: Method | Committee | None = None,
     *,
     seed: int = 0,
     standardize: bool | None = None,
-    sample_weight: Any = None,
-    groups: Any = None,
+    sample_weight: TableLike = None,
+    groups: TableLike = None,
     time_budget: float | None = None,
     progress: bool = True,
-    device: Any = None,
+    device: DeviceLike | None = None,
 ) -> Fit:
     """Fit a model to data.
 
@@ -60,7 +64,7 @@ def fit(
     X : array, list or data frame, (rows, inputs) or (rows,); or a dict of arrays, each with rows first
         A data frame may have categories, booleans, dates and missing values.
     y : array, list or data frame, (rows,) or (rows, outputs)
-    model : Model, NumPyro model or Program, optional
+    model : Model, GaussianProcess, NumPyro model or Program, optional
         A NumPyro model of your own, a subclass of a prior or noise, or the horseshoe gets `NUTS` by default.
     method : Evidence, MAP, NUTS, HMC, Regularized or Committee, optional
         With neither model nor method, a `Committee` chooses for itself. With a `Model`, or with
@@ -91,13 +95,13 @@ def fit(
     """
     run = Run(seed, time_budget, progress)
     labels, frame = labels_of(X), nw.from_native(X, eager_only=True, pass_through=True)
-    is_program = not isinstance(model, Model | None)
+    is_program = not isinstance(model, Model | GaussianProcess | None)
     if isinstance(groups, str) and isinstance(X, Mapping) and groups in X:
         X, groups = {name: X[name] for name in X if is_program or name != groups}, X[groups]
     elif isinstance(groups, str) and isinstance(frame, nw.DataFrame) and groups in frame.columns:
         X, groups = X if is_program else frame.drop(groups).to_native(), frame[groups].to_numpy()
     # A user's own function or program, or a request for raw data, gets every number as it was given.
-    is_ours = model is None or (isinstance(model, Model) and model.network.standardizes)
+    is_ours = model.network.standardizes if isinstance(model, Model) else not is_program
     learn = Encoding.learn_codes if is_program else partial(Encoding.learn, has_cycles=is_ours)
     data = Dataset.read(X, y, sample_weight, groups, learn)
     if is_ours and standardize is not False:
@@ -110,7 +114,7 @@ def fit_dataset(
     model: Any,
     method: Method | Committee | None,
     standardize: bool | None,
-    device: Any,
+    device: DeviceLike | None,
     run: Run,
     labels: Any = None,
 ) -> Fit:
@@ -120,7 +124,7 @@ def fit_dataset(
     if method is not None:
         check_instance("method", method, Method | Committee, "a backend such as Evidence(), MAP() or NUTS()")
     backend, weights, job = _prepared(model, method, data, standardize)
-    chosen = devices.choose(device, backend.suits_gpu(len(data.X), weights))
+    chosen = devices.choose(device, backend is not None and backend.suits_gpu(len(data.X), weights))
     with run.on(chosen, shares_rows=not isinstance(backend, Sampling)):
         result = job(run)
     if isinstance(result.posterior, SampledPosterior) and not result.converged:
@@ -135,7 +139,7 @@ def fit_dataset(
 @jax.enable_x64(True)
 def _prepared(
     model: Any, method: Method | Committee | None, data: Dataset, standardize: bool | None
-) -> tuple[Method | Committee, int, Callable[[Run], Fit]]:
+) -> tuple[Method | Committee | None, int, Callable[[Run], Fit]]:
     """The backend, about how many weights it has to fit, and the job of fitting them."""
     inputs = data.X.shape[1]
     if isinstance(method, Committee) or (model is None and method is None and standardize is not False):
@@ -145,6 +149,11 @@ def _prepared(
             )
         committee = method or Committee()
         return committee, 25 * (inputs + 2), partial(committee.fit, data)
+    if isinstance(model, GaussianProcess):
+        if method is not None or standardize is False:
+            raise ValueError("a GaussianProcess has its own way of fitting; leave out method and standardize")
+        kernel.check(model, data)
+        return None, 0, partial(kernel.fit_alone, model, data)
     if model is None or isinstance(model, Model):
         method = method or (
             NUTS() if model and (has_users_density(model) or model.prior.has_pole) else Evidence()

@@ -8,12 +8,14 @@ from bayesreg.data.dataset import Dataset
 from bayesreg.inference import forms
 from bayesreg.inference.committee.method import Committee
 from bayesreg.inference.dependence import discounted_for_sampling
+from bayesreg.inference.kernel.fitting import fit_alone
 from bayesreg.inference.method import Method, Optimizing
 from bayesreg.inference.own_parts import own_density
 from bayesreg.inference.problem import Problem
 from bayesreg.inference.program_problem import ProgramProblem
 from bayesreg.inference.regularized import Regularized
 from bayesreg.inference.sampling.methods import Sampling
+from bayesreg.model.gaussian_process import GaussianProcess
 from bayesreg.model.model import Model
 from bayesreg.model.program import Program
 from bayesreg.results.fit import Fit
@@ -55,6 +57,8 @@ def fit_problem(method: Method, problem: Problem, run: Run) -> Fit:
 
 def refit(fit: Fit, data: Dataset, run: Run) -> Fit:
     """From a fresh start, in the same units. A regularised cost keeps N xi, which is its prior, as it was."""
+    if isinstance(fit.model, GaussianProcess):
+        return fit_alone(fit.model, data, run)
     method, ratio = fresh_method(fit), float(fit.data.row_weights.sum() / data.row_weights.sum())
     if isinstance(method, Committee):
         return method.fit(data.take(data.row_weights > 0), run)

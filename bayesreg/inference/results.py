@@ -150,9 +150,10 @@ def _history(search: Search) -> pd.DataFrame:
 
 
 def mixture_fit(members: Sequence[Fit], shares: Array, **changes: Any) -> Fit:
-    """Combine Gaussian fits. Members with a negligible share are dropped; the largest one leads."""
-    order = [i for i in np.argsort(-shares, kind="stable") if shares[i] > 1e-3 * shares.max()]
+    """Members with a negligible share are dropped. The largest one that has weights leads."""
+    ranked = np.argsort(-shares, kind="stable")
+    leader = next(i for i in ranked if members[i].layout is not None)
+    order = [leader, *(i for i in ranked if i != leader and shares[i] > 1e-3 * shares.max())]
     kept, shares = tuple(members[i] for i in order), shares[order] / shares[order].sum()
-    posteriors = [fit.posterior for fit in kept if isinstance(fit.posterior, GaussianPosterior)]
-    mixture = Mixture(posteriors, shares)
+    mixture = Mixture([fit.posterior for fit in kept], shares)
     return replace(kept[0], posterior=mixture, members=kept, shares=tuple(shares.tolist()), **changes)

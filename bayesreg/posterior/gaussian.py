@@ -13,7 +13,7 @@ from bayesreg.data.tables import Array
 from bayesreg.model.families import Family
 from bayesreg.model.layout import Layout
 from bayesreg.posterior.base import Draws, Posterior
-from bayesreg.posterior.components import NoisyComponents
+from bayesreg.posterior.components import Components, NoisyComponents
 from bayesreg.posterior.unknown_level import random_factors
 
 
@@ -113,24 +113,21 @@ class GaussianPosterior(Posterior):
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Posterior):
-    """Gaussian posteriors with shares that sum to one."""
+    """Gaussian posteriors, of weights or of a process, with shares that sum to one."""
 
-    members: Sequence[GaussianPosterior]
+    members: Sequence[Posterior]
     shares: Array
 
     @classmethod
     def of(cls, posterior: Posterior) -> "Mixture":
         """One Gaussian is a mixture of itself."""
-        if isinstance(posterior, GaussianPosterior):
-            return cls([posterior], np.ones(1))
-        assert isinstance(posterior, Mixture)
-        return posterior
+        return posterior if isinstance(posterior, Mixture) else cls([posterior], np.ones(1))
 
     @property
     def size(self) -> int:
         return len(self.members)
 
-    def components(self, X: Array) -> list[NoisyComponents]:
+    def components(self, X: Array) -> list[Components]:
         pairs = zip(self.members, self.shares, strict=True)
         return [member.components(X)[0].weighted(share) for member, share in pairs]
 
@@ -140,10 +137,15 @@ class Mixture(Posterior):
         parts = [member.draws((1, n), rng) for member, n in zip(self.members, counts, strict=True) if n]
         order = rng.permutation(total)
         # Weights and their precisions can be pooled only if they mean the same in every member.
-        alike = len({(member.network.layout, len(member.weight_precision)) for member in self.members}) == 1
+        kinds = {
+            (member.network.layout, len(member.weight_precision))
+            if isinstance(member, GaussianPosterior)
+            else None
+            for member in self.members
+        }
         names = [name for name in parts[0].variables if all(name in part.variables for part in parts)]
         variables = {
             name: np.concatenate([part.variables[name][0] for part in parts])[order].reshape(*shape, -1)
-            for name in (names if alike else ["noise_precision"])
+            for name in (names if len(kinds) == 1 else ["noise_precision"])
         }
         return Draws(shape, variables, lambda X: [c for part in parts for c in part.components(X)], order)

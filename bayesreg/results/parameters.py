@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from bayesreg.data.tables import Array
+from bayesreg.model.gaussian_process import GaussianProcess
 from bayesreg.model.layout import Layout
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Function
@@ -51,6 +52,8 @@ def correlations(fit: FitRecord) -> pd.DataFrame:
 
 
 def are_named(fit: FitRecord) -> bool:
+    if isinstance(fit.model, GaussianProcess):
+        return False
     return not isinstance(fit.model, Model) or _has_named_weights(fit) or bool(_of_likelihood(fit))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.data.tables import encoded
+from bayesreg.model.gaussian_process import GaussianProcess
 from bayesreg.model.model import Model
 from bayesreg.model.networks import MLP
 from bayesreg.model.program import Program
@@ -22,7 +23,7 @@ class Summary(str):
 
 
 def describe(model: object) -> str:
-    if isinstance(model, Model):
+    if isinstance(model, Model | GaussianProcess):
         return model.describe()
     model = model.model if isinstance(model, Program) else model
     return f"NumPyro model {getattr(model, '__name__', type(model).__name__)}"

@@ -122,6 +122,7 @@ def batches(posterior: Posterior, paths: int, reach: Array, rng: np.random.Gener
     # Half of the paths follow the shares and half are spread evenly, so that every member has some.
     pairs = np.diff(np.round(np.cumsum(mixture.shares + 1 / mixture.size) * paths / 4), prepend=0)
     for number, (member, share) in enumerate(zip(mixture.members, mixture.shares, strict=True)):
+        assert isinstance(member, GaussianPosterior)
         count = 2 * max(int(pairs[number]), 1) if paths else 1
         step = _from_gaussian(member, count, reach[number] if paths else None, rng)
         df = None if member.df is None else np.tile(member.df, (count, 1, 1))

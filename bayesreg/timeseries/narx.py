@@ -116,6 +116,8 @@ class NARX:
             with run.on(_device(device)):
                 regression, horizons, calibration = (method or Ensemble()).fit(lagged, horizon, run)
         elif horizon in (None, 1) or not lags.fed_back:
+            if isinstance(method, Committee):  # only networks can be simulated
+                method = replace(method, kernels=False)
             regression = fit_dataset(
                 lagged.data, self._model(method, lagged), method, standardize, device, run
             )

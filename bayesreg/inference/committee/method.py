@@ -7,11 +7,13 @@ import pandas as pd
 
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.groups import row_hashes
-from bayesreg.data.options import check_count
+from bayesreg.data.options import check_choice, check_count, check_instance
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.inference import ensemble
+from bayesreg.inference.committee.efforts import EFFORTS
 from bayesreg.inference.committee.folds import FIFTHS, held_out_rows, shuffled_for_folds
+from bayesreg.inference.committee.kernels import KernelRecipe, KernelSnapshot, are_worthwhile, kernel_recipes
 from bayesreg.inference.committee.outliers import FarRows, far_rows
 from bayesreg.inference.committee.recipes import Recipe, around_outliers, for_groups, plan
 from bayesreg.inference.committee.stacking import Stack, stack
@@ -35,25 +37,39 @@ _MOST_TRIAL_ROWS = 12_000
 _LEAST_SHARE = 0.03
 _SCREEN_SHARE_OF_BUDGET, _TRIALS_SHARE_OF_BUDGET = 0.35, 0.7
 
+_Member = Recipe | KernelRecipe
+_State = Snapshot | KernelSnapshot
+_Candidate = tuple[_Member, list[_State]]
+_Choice = tuple[_Member, _State, float]
+
 
 @dataclass(frozen=True)
 class Committee:
     """What `fit` does when it is given neither a model nor a method.
 
-    Evidence fits of several widths, depths, groupings and noise models, and of a linear model, are each
-    tried with a fifth of the rows held out. Their predictions for those rows set their shares and calibrate
-    the error bars. Those that earn a share then take in all the rows.
+    Linear models, networks of several shapes and noise models, and Gaussian processes are each tried with
+    a fifth of the rows held out. Their predictions for those rows set their shares and calibrate the error
+    bars. Those that earn a share then take in all the rows.
 
     Parameters
     ----------
     folds : int, optional
         How many times each member is tried, from a new start and with other rows held out. Time grows in
         proportion. The default falls from five to one as the rows grow. A few groups always get five.
+    effort : "quick", "standard" or "thorough"
+        Quick tries one network and fewer folds. Thorough tries more folds, and more metrics.
+    kernels : bool
+        Whether to try Gaussian processes. Without them a fit is less accurate on most large tables, but
+        predicts sooner, is smooth, and exports its mean exactly.
     """
 
     folds: int | None = None
+    effort: str = "standard"
+    kernels: bool = True
 
     def __post_init__(self) -> None:
+        check_choice("effort", self.effort, EFFORTS)
+        check_instance("kernels", self.kernels, bool, "True or False")
         if self.folds is not None:
             check_count("folds", self.folds)
 
@@ -67,28 +83,34 @@ class Committee:
             note = "There are too few rows to choose among models, so this one is linear."
             return replace(Evidence().fit(allowing_for_groups(line, False, run)[0], run), notes=(note,))
         sample, searching = shuffled.take(slice(_MOST_TRIAL_ROWS)), run.first(_TRIALS_SHARE_OF_BUDGET)
-        recipes, folds = plan(sample, run.budget)
+        effort = EFFORTS[self.effort]
+        recipes = plan(sample, run.budget, effort)
         far = far_rows(recipes, shuffled, len(sample.X), run.first(_SCREEN_SHARE_OF_BUDGET))
         if far.suspects.any():
-            recipes = around_outliers(recipes, sample, far.suspects, run.budget)
+            recipes = around_outliers(recipes, sample, far.suspects, run.budget, effort)
         trusted = sample.take(~far.suspects[: len(sample.X)])
         counts = sample.row_weights * ~far.suspects[: len(sample.X)]
         correlation = _correlation(trusted, data.groups is not None, run)
-        held_out = held_out_rows(sample, self.folds or folds, run.rng(2**21, 1))
-        trials = self._try(for_groups(recipes, correlation), sample, held_out, counts, searching)
+        held_out = held_out_rows(sample, self.folds or effort.folds_for(len(sample.X)), run.rng(2**21, 1))
+        members: list[_Member] = [*for_groups(recipes, correlation)]
+        if self.kernels and not correlation:  # a row's neighbours would be its own group, and flatter it
+            # After the first network, so that a short budget still reaches every kind.
+            at = 1 + [recipe.is_linear for recipe in recipes].index(False)
+            members[at:at] = kernel_recipes(
+                shuffled, far.suspects, effort.kernels_for(len(held_out)), effort.pace
+            )
+        trials = self._try(members, sample, held_out, counts, searching)
         was_rushed = searching.is_out_of_time()
         candidates = [
             (recipe, [by_recipe[recipe][stage] for by_recipe in trials.values()])
             for recipe in trials[0]
-            for stage in range(2)
+            for stage in range(len(trials[0][recipe]))
         ]
         rows = np.concatenate([held_out[fold] for fold in trials])
-        weights = stack(
-            [[snapshot.held_out for snapshot in snapshots] for _, snapshots in candidates],
-            sample.y[rows].T,
-            sample.row_weights[rows],
-            trusted.discounted(correlation).row_weights.sum() / trusted.counts.sum() if correlation else 1.0,
+        worth = (
+            trusted.discounted(correlation).row_weights.sum() / trusted.counts.sum() if correlation else 1.0
         )
+        candidates, weights = _stacked(candidates, sample.take(rows), worth)
         chosen = _chosen(candidates, weights.shares, len(shuffled.X) // len(sample.X))
         notes = _notes(weights, correlation) + (REPLICATES_NOTE,) * bool(correlation and data.groups is None)
         if doubtful := np.count_nonzero(far.shares % 1):
@@ -110,32 +132,40 @@ class Committee:
         return replace(fit, outliers=_still_missed(fit, shuffled.take(far.outliers)))
 
     def _try(
-        self, recipes: list[Recipe], data: Dataset, held_out: list[Array], counts: Array, run: Run
-    ) -> dict[int, dict[Recipe, list[Snapshot]]]:
+        self, recipes: list[_Member], data: Dataset, held_out: list[Array], counts: Array, run: Run
+    ) -> dict[int, dict[_Member, list[_State]]]:
         """Snapshots by fold and recipe. Every fold returned has the same recipes."""
-        problems = {recipe: recipe.problem(data) for recipe in recipes}
+        problems = {recipe: recipe.problem(data) for recipe in recipes if isinstance(recipe, Recipe)}
 
-        def attempt(recipe: Recipe, fold: int, rng: np.random.Generator) -> list[Snapshot]:
-            return run_trial(problems[recipe], held_out[fold], counts, recipe.steps, run, rng)
+        def attempt(recipe: _Member, fold: int, rng: np.random.Generator) -> list[_State]:
+            if isinstance(recipe, KernelRecipe):
+                return [recipe.attempt(held_out[fold], run, rng)] * 2
+            return [*run_trial(problems[recipe], held_out[fold], counts, recipe.steps, run, rng)]
 
         trials = ensemble.try_members("committee", recipes, len(held_out), attempt, run)
         return {fold: {recipes[number]: done[number] for number in done} for fold, done in trials.items()}
 
     def _complete(
         self,
-        chosen: list[tuple[Recipe, Snapshot, float]],
+        chosen: list[_Choice],
         rows: Dataset,
         far: FarRows,
         given: Dataset,
         weights: Stack,
         run: Run,
     ) -> list[tuple[Fit, float]]:
-        problems = {recipe: recipe.problem(rows) for recipe, *_ in chosen}
+        problems = {recipe: recipe.problem(rows) for recipe, *_ in chosen if isinstance(recipe, Recipe)}
 
-        def finish(member: tuple[Recipe, Snapshot, float]) -> tuple[Fit, float] | None:
+        def finish(member: _Choice) -> tuple[Fit, float] | None:
             recipe, snapshot, share = member
             if member is not chosen[0] and run.is_out_of_time():
                 return None
+            if isinstance(recipe, KernelRecipe):
+                assert isinstance(snapshot, KernelSnapshot)
+                return replace(
+                    recipe.complete(snapshot, rows, far, weights.calibration, run), data=given
+                ), share
+            assert isinstance(snapshot, Snapshot)
             outcome = complete(problems[recipe], snapshot, far, rows.row_weights, run)
             posterior = member_posterior(problems[recipe], outcome.mode)
             posterior = replace(posterior, calibration=weights.calibration)
@@ -143,6 +173,22 @@ class Committee:
             return replace(fit, data=given), share
 
         return ensemble.finish_members("committee", chosen, finish, run)
+
+
+def _stacked(candidates: list[_Candidate], held_out: Dataset, worth: float) -> tuple[list[_Candidate], Stack]:
+    """The candidates that are to be weighed, and their stack. Gaussian processes must earn their place."""
+
+    def stack_of(chosen: list[_Candidate]) -> Stack:
+        predictions = [[snapshot.held_out for snapshot in snapshots] for _, snapshots in chosen]
+        return stack(predictions, held_out.y.T, held_out.row_weights, worth)
+
+    networks = [candidate for candidate in candidates if isinstance(candidate[0], Recipe)]
+    plain = stack_of(networks)
+    if len(networks) == len(candidates):
+        return networks, plain
+    whole = stack_of(candidates)
+    is_better = are_worthwhile(plain.errors, whole.errors, held_out.row_weights)
+    return (candidates, whole) if is_better else (networks, plain)
 
 
 def _correlation(data: Dataset, is_declared: bool, run: Run) -> float:
@@ -178,18 +224,22 @@ def _notes(weights: Stack, correlation: float) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _chosen(
-    candidates: list[tuple[Recipe, list[Snapshot]]], shares: Array, excess_rows: int
-) -> list[tuple[Recipe, Snapshot, float]]:
-    """The snapshots worth completing, largest share first. Many rows make each dear, so fewer are kept."""
-    totals: dict[tuple[Recipe, Snapshot], float] = {}
+def _chosen(candidates: list[_Candidate], shares: Array, excess_rows: int) -> list[_Choice]:
+    """The snapshots worth completing. Many rows make each dear, so fewer are kept.
+
+    They are in order of share, but the first is always a line or a network, whose weights the fit reports.
+    """
+    totals: dict[tuple[_Member, _State], float] = {}
     for (recipe, snapshots), share in zip(candidates, shares, strict=True):
         for snapshot in snapshots:
-            # On all the rows a linear model has one solution, whichever trial it comes from.
             key = recipe, snapshot
-            if recipe.is_linear:
+            if recipe.has_one_solution:  # on all the rows, whichever trial it comes from
                 key = next((known for known in totals if known[0] is recipe), key)
             totals[key] = totals.get(key, 0) + share / len(snapshots)
-    least = min(_LEAST_SHARE / len(candidates[0][1]), max(totals.values()))
-    ranked = sorted(((*key, share) for key, share in totals.items() if share >= least), key=lambda m: -m[2])
-    return ranked[: max(3, len(ranked) // excess_rows)]
+    ranked = sorted(((*key, share) for key, share in totals.items()), key=lambda choice: -choice[2])
+    leader = next(choice for choice in ranked if isinstance(choice[0], Recipe))
+    least = _LEAST_SHARE / len(candidates[0][1])
+    kept = [leader, *(choice for choice in ranked if choice is not leader and choice[2] >= least)]
+    weighted = [choice for choice in kept if isinstance(choice[0], Recipe)]
+    dropped = weighted[max(3, len(weighted) // excess_rows) :]
+    return [choice for choice in kept if choice not in dropped]

@@ -7,6 +7,7 @@ import numpy as np
 from bayesreg.data.dataset import Dataset
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
+from bayesreg.inference.committee.efforts import Effort
 from bayesreg.inference.committee.ridge import tuned_ridge
 from bayesreg.inference.forms import OPERATIONS_A_SECOND
 from bayesreg.inference.problem import Problem, with_outputs
@@ -44,49 +45,53 @@ class Recipe:
     def is_linear(self) -> bool:
         return isinstance(self.model.network, Linear)
 
+    @property
+    def has_one_solution(self) -> bool:
+        return self.is_linear
+
 
 @dataclass(frozen=True)
-class _Effort:
-    """Widths, the most weights in a first layer, the steps of a trial, and the trials of each recipe."""
+class _Sizes:
+    """Widths, the most weights in a first layer, and the steps of a trial."""
 
     shallow: int
     deep: tuple[int, int]
     first_layer: int
     steps: int
-    folds: int
 
     @classmethod
-    def of(cls, rows: int) -> "_Effort":
+    def of(cls, rows: int) -> "_Sizes":
         if rows < 150:
-            return cls(10, (8, 6), 150, 45, 5)
+            return cls(10, (8, 6), 150, 45)
         if rows < 3000:
-            return cls(30, (14, 12), 250, 60, 5 if rows < 1000 else 3 if rows < 2000 else 2)
-        return cls(40, (20, 16), 260, 54, 1)
+            return cls(30, (14, 12), 250, 60)
+        return cls(40, (20, 16), 260, 54)
 
 
-def plan(data: Dataset, seconds: float) -> tuple[list[Recipe], int]:
-    """The recipes, cheapest first, and how often to try each, within a budget of so many seconds."""
+def plan(data: Dataset, seconds: float, effort: Effort) -> list[Recipe]:
+    """The recipes, cheapest first, within a budget of so many seconds."""
     rows, inputs = data.X.shape
-    effort, plain = _Effort.of(rows), Scaling.robust(data)
+    sizes, plain = _Sizes.of(rows), Scaling.robust(data)
+    steps = int(effort.pace * sizes.steps)
     affordable = OPERATIONS_A_SECOND * seconds / (_LINEAR_PASSES * rows)
     most_linear = int(np.clip(np.sqrt(affordable), _TOO_MANY_INPUTS, _MOST_LINEAR_INPUTS))
     gaussian, student = noise.Gaussian(), noise.StudentT()
     varying, varying_student = noise.Heteroscedastic(), noise.Heteroscedastic(student)
 
     def line(groups: str, scaling: Scaling, errors: noise.Noise) -> Recipe:
-        return Recipe(Model(Linear(), priors.Gaussian(groups), errors), scaling, effort.steps)
+        return Recipe(Model(Linear(), priors.Gaussian(groups), errors), scaling, steps)
 
     def net(depth: int, activation: str, groups: str, scaling: Scaling, errors: noise.Noise) -> Recipe:
         fan_in = scaling.inputs(data.X[:1]).shape[1] + 1
-        first, *rest = (effort.shallow,) if depth == 1 else effort.deep
-        widths = (int(np.clip(effort.first_layer * (3 - depth) // fan_in, 3, first)), *rest)
+        first, *rest = (sizes.shallow,) if depth == 1 else sizes.deep
+        widths = (int(np.clip(sizes.first_layer * (3 - depth) // fan_in, 3, first)), *rest)
         prior = priors.Gaussian(groups, firmness=_FIRMNESS)
-        return Recipe(Model(MLP(widths, activation), prior, errors), scaling, effort.steps)
+        return Recipe(Model(MLP(widths, activation), prior, errors), scaling, steps)
 
     spanned = plain.projected(data, most_linear) if inputs > min(rows, most_linear) else plain
     recipes = [line("all", spanned, gaussian), line("all", spanned, student)]
     if inputs > rows / 10:
-        recipes.append(Recipe(tuned_ridge(data, spanned), spanned, effort.steps))
+        recipes.append(Recipe(tuned_ridge(data, spanned), spanned, steps))
     if 1 < inputs <= _TOO_MANY_INPUTS:
         recipes.append(line("input", plain, student))
 
@@ -99,7 +104,7 @@ def plan(data: Dataset, seconds: float) -> tuple[list[Recipe], int]:
             plain,
             whitened if inputs > _MANY_INPUTS or _is_collinear(plain, data) else plain.unskewed(data),
         )
-    recipes += [
+    networks = [
         net(2, "tanh", "layer", first, student),
         net(2, "tanh", "layer", second, gaussian),
         net(2, "tanh", "layer", first, varying),
@@ -108,15 +113,17 @@ def plan(data: Dataset, seconds: float) -> tuple[list[Recipe], int]:
         net(2, "silu", "input", second, varying_student),
         net(1, "tanh", "layer", first, gaussian),
     ]
-    return recipes, effort.folds
+    return recipes + [networks[at] for at in effort.networks]
 
 
-def around_outliers(recipes: list[Recipe], data: Dataset, outliers: Array, seconds: float) -> list[Recipe]:
+def around_outliers(
+    recipes: list[Recipe], data: Dataset, outliers: Array, seconds: float, effort: Effort
+) -> list[Recipe]:
     """Every recipe without the outliers; and with them, in case they are real, a line and two networks."""
     trusted = replace(data, row_weights=data.row_weights * ~outliers[: len(data.X)])
     networks = [recipe for recipe in recipes if not recipe.is_linear]
     return [
-        *(replace(recipe, ignored=outliers) for recipe in plan(trusted, seconds)[0]),
+        *(replace(recipe, ignored=outliers) for recipe in plan(trusted, seconds, effort)),
         recipes[0],
         *networks[:2],
     ]

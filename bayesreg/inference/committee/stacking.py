@@ -20,12 +20,14 @@ _OUTLYING = 8.0
 class Stack(NamedTuple):
     """`calibration`, (outputs, 1), multiplies every member's deviations.
 
-    `log_density` is the calibrated mixture's, on each held-out row.
+    `log_density` is the calibrated mixture's, on each held-out row, and `errors` are those of its mean, with
+    wild rows' played down.
     """
 
     shares: Array
     calibration: Array
     log_density: Array
+    errors: Array
 
 
 def stack(
@@ -72,7 +74,7 @@ def stack(
         calibration = np.array(factors)[:, None]
     log_density = gather(NoisyComponents.log_density, calibration).sum(axis=1)
     mixed_density = special.logsumexp(log_density, axis=0, b=shares[:, None])
-    return Stack(shares, calibration, mixed_density)
+    return Stack(shares, calibration, mixed_density, np.tensordot(shares, errors * credibility, 1))
 
 
 def _best_factor(cdfs: Array, disagreement: float, row_weights: Array, folds: int, worth: float) -> float:

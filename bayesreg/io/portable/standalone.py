@@ -36,7 +36,9 @@ def predict_inputs(model: dict[str, Any], inputs: Any) -> Prediction:
     mean, within, between, noise = moments(model, inputs)
     if imitation := model["imitation"]:
         x = features(imitation, inputs, between, noise)
+        mean = mean + np.sqrt(noise) * _network(imitation["mean"], x)[0][0]
         within = noise * np.exp(_network(imitation["within"], x)[0][0] + x[:, -1:])
+        between = between * imitation["keeps_between"]
         noise = noise * np.exp(_network(imitation["noise"], x)[0][0])
     mean, function, noise = np.array([mean, within + between, noise])[
         ..., 0 if model["is_vector"] else slice(None)
@@ -145,13 +147,46 @@ def _moments(member: dict[str, Any], X: Any) -> list[Any]:
         )
     elif scaling["columns"] is not None:
         x = x[:, scaling["columns"]]
-    f, variance = _network(member["network"], x)
-    noise = np.ones_like(f) * member["noise_variance"]
-    if member["log_scale"] is not None:
+    f, variance, level = _process(member, x) if "points" in member else (*_network(member["network"], x), 1)
+    noise = np.ones_like(f) * member["noise_variance"] * level
+    if member.get("log_scale") is not None:
         noise = noise * np.exp(2 * np.clip(np.add(*_network(member["log_scale"], x)), *member["bounds"]))
     spread = (scaling["y_scale"] * member["calibration"]) ** 2
     mean = f.mean(axis=0) * scaling["y_scale"] + scaling["y_mean"]
     return [mean, variance.mean(axis=0) * spread, f.var(axis=0) * spread, noise.mean(axis=0) * spread]
+
+
+def _process(member: dict[str, Any], x: Any) -> tuple[Any, Any, Any]:
+    """A Gaussian process's mean and variance, as `_network` gives them, and the level of its noise."""
+    (knots, heights, matrix), known, kernel = member["metric"], member["points"], member["covariance"]
+    slopes = np.ptp(heights, axis=1) / np.maximum(np.ptp(knots, axis=1), 1e-300)
+    beyond = (x - np.clip(x, knots[:, 0], knots[:, -1])) * slopes
+    points = (np.column_stack(list(map(np.interp, x.T, knots, heights))) + beyond) @ matrix
+
+    def covariance(a: Any, b: Any) -> Any:
+        distance = np.sqrt(sum((a[..., :, None, j] - b[..., None, :, j]) ** 2 for j in range(len(matrix))))
+        (s, t), (first, second) = (distance * rate for rate in kernel["rates"]), kernel["variances"]
+        if kernel["is_smooth"]:
+            radial = first * (1 + s + s * s / 3) * np.exp(-s) + second * np.exp(-t * t / 2)
+        else:
+            radial = first * np.exp(-s) + second * (1 + t) * np.exp(-t)
+        return radial + kernel["height"] - first - second
+
+    if kernel["is_smooth"]:
+        rows, between = np.tile(np.arange(len(known)), (len(x), 1)), covariance(points, known)
+        weights = np.linalg.solve(covariance(known, known) + np.diag(member["row_noise"]), between.T).T
+    else:
+        rows = np.argsort(np.sum(known**2, axis=1) - 2 * points @ known.T)[:, : member["neighbors"][0]]
+        between = covariance(points[:, None], known[rows])[:, 0]
+        among = covariance(known[rows], known[rows]) + member["row_noise"][rows, None] * np.eye(rows.shape[1])
+        weights = np.linalg.solve(among, between[..., None])[..., 0]
+    level = member["levels"][rows[:, : member["neighbors"][1]]].mean(axis=1)
+    variance = member["function_share"] * np.maximum(kernel["height"] - np.sum(weights * between, axis=1), 0)
+    return (
+        np.einsum("rk,rko->ro", weights, member["targets"][rows])[None],
+        (variance[:, None] * level)[None],
+        level,
+    )
 
 
 def _network(network: dict[str, Any], x: Any) -> tuple[Any, Any]:

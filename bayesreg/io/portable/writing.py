@@ -18,7 +18,9 @@ from bayesreg.io.portable import disclosure, imitation, standalone
 from bayesreg.model.layout import Layout
 from bayesreg.model.networks import MLP
 from bayesreg.model.noise import Heteroscedastic
+from bayesreg.posterior.base import Posterior
 from bayesreg.posterior.gaussian import GaussianPosterior, LinearizedNetwork, Mixture
+from bayesreg.posterior.kernel import LEVEL_NEIGHBORS, NEIGHBORS, KernelPosterior
 from bayesreg.posterior.programs import ProgramDraws
 from bayesreg.posterior.record import FitRecord
 from bayesreg.posterior.sampled import NetworkDraws
@@ -32,7 +34,12 @@ _LEAST_ROWS, _CHECKED_ROWS = 5, 1000
 
 
 def write(fit: FitRecord, path: Any, exact: bool) -> str:
-    if fit.layout is None or not fit.layout.is_stock or isinstance(fit.posterior, ProgramDraws):
+    is_process = isinstance(fit.posterior, KernelPosterior)
+    if is_process and not exact:
+        raise ValueError(
+            "a GaussianProcess is its training rows; pass exact=True if whoever gets the export may see them"
+        )
+    if not (is_process or (fit.layout and fit.layout.is_stock)) or isinstance(fit.posterior, ProgramDraws):
         raise ValueError(
             "a model with your own function or part, or a part with no closed form, has no NumPy export"
         )
@@ -45,7 +52,7 @@ def write(fit: FitRecord, path: Any, exact: bool) -> str:
         members = [_sampled(posterior)]
     else:
         mixture = Mixture.of(posterior)
-        members = [_gaussian(*pair) for pair in zip(mixture.members, mixture.shares, strict=True)]
+        members = [_member(*pair) for pair in zip(mixture.members, mixture.shares, strict=True)]
     model = {
         "members": members,
         "imitation": None,
@@ -53,11 +60,13 @@ def write(fit: FitRecord, path: Any, exact: bool) -> str:
         "given": data.encoding.given if data.encoding else data.input_names,
         "missing": sorted(MISSING),
         "is_vector": data.targets.is_vector,
-        "elements_per_row": fit.layout.size * data.y.shape[1]
-        + posterior.size * fit.layout.blocks[0].shape[0],
+        "elements_per_row": max(
+            _elements_per_row(fit),
+            *(len(one.get("points", ())) + NEIGHBORS**2 * ("points" in one) for one in members),
+        ),
     }
     sizes = [sum(values[0].size for values in network["weights"].values()) for network in _networks(members)]
-    if disclosure.covariance_hides(data, sizes):
+    if not any("points" in member for member in members) and disclosure.covariance_hides(data, sizes):
         about = (
             "The export is exact. It holds the weights and their spread, too few numbers to give a row away."
         )
@@ -83,9 +92,18 @@ def write(fit: FitRecord, path: Any, exact: bool) -> str:
     return about
 
 
+def _elements_per_row(fit: FitRecord) -> int:
+    if fit.layout is None:
+        return 1
+    return fit.layout.size * fit.data.y.shape[1] + fit.posterior.size * fit.layout.blocks[0].shape[0]
+
+
 def _approximated(fit: FitRecord, model: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    """The model with an imitation in place of its covariances, and how close that is."""
-    rows, members = disclosure.distinct_rows(fit.data), list(map(_without_covariances, model["members"]))
+    """The model with an imitation in place of its covariances and processes, and how close that is."""
+    rows = disclosure.distinct_rows(fit.data)
+    members = [_without_covariances(member) for member in model["members"] if "points" not in member]
+    total, lacks_processes = sum(member["share"] for member in members), len(members) < len(model["members"])
+    members = [member | {"share": member["share"] / total} for member in members]
     draws = max(len(values) for network in _networks(members) for values in network["weights"].values())
     if len(rows) < _LEAST_ROWS or (draws > 1 and len(rows) < 2 * rows.shape[1]):
         raise ValueError(
@@ -93,26 +111,33 @@ def _approximated(fit: FitRecord, model: dict[str, Any]) -> tuple[dict[str, Any]
             "rows away. Pass exact=True if whoever gets the export may see them"
         )
     model = model | {"members": members}
-    model["imitation"], X = imitation.imitate(fit, model, np.random.default_rng(0))
-    std, function = np.maximum(_errors(fit, model, X), _errors(fit, model, rows[:_CHECKED_ROWS]))
+    model["imitation"], X = imitation.imitate(fit, model, lacks_processes, np.random.default_rng(0))
+    std, function, mean = np.maximum(_errors(fit, model, X), _errors(fit, model, rows[:_CHECKED_ROWS]))
     return model, (
         "The exact error bars could give training rows away, so the export imitates them; exact=True keeps "
-        "them. The mean is the fit's. For nine in ten training rows, and made-up rows like them, "
-        f"std is within {std:.1%} and function_std within {function:.0%}."
+        "them. "
+        + (
+            "It also imitates the Gaussian processes, which hold those rows. "
+            if lacks_processes
+            else "The mean is the fit's. "
+        )
+        + "For nine in ten training rows, and made-up rows like them, "
+        + f"the mean is within {mean:.2f} of the fit's std, " * lacks_processes
+        + f"std is within {std:.1%} and function_std within {function:.0%}."
     )
 
 
 def _errors(fit: FitRecord, model: dict[str, Any], X: Array) -> list[float]:
-    """The relative errors of `std` and `function_std` that nine in ten of these rows stay within."""
+    """The errors that nine in ten rows stay within: of each deviation, and of the mean over `std`."""
     found, exact = standalone.predict_inputs(model, X), fit.predict(encoded(X))
     return [
         np.quantile(np.abs(getattr(found, name) / np.maximum(getattr(exact, name), 1e-300) - 1), 0.9)
         for name in ("std", "function_std")
-    ]
+    ] + [np.quantile(np.abs(found.mean - exact.mean) / np.maximum(exact.std, 1e-300), 0.9)]
 
 
 def _networks(members: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [member[part] for member in members for part in ("network", "log_scale") if member[part]]
+    return [member[part] for member in members for part in ("network", "log_scale") if member.get(part)]
 
 
 def _without_covariances(member: dict[str, Any]) -> dict[str, Any]:
@@ -143,6 +168,22 @@ def _network(layout: Layout, weights: Array, root: Any = None) -> dict[str, Any]
         "root": vars(root) if isinstance(root, LowRankRoot) else root,
         "depth": len(network.hidden) if isinstance(network, MLP) else 0,
         "activation": getattr(network, "activation", None),
+    }
+
+
+def _member(member: Posterior, share: float) -> dict[str, Any]:
+    if isinstance(member, GaussianPosterior):
+        return _gaussian(member, share)
+    assert isinstance(member, KernelPosterior)
+    names = "points targets levels function_share noise_variance"
+    return {name: getattr(member, name) for name in names.split()} | {
+        "share": share,
+        "scaling": vars(member.scaling),
+        "metric": member.metric,
+        "covariance": member.covariance._asdict() | {"height": member.covariance.height},
+        "row_noise": member.covariance.noise_at(member.row_weights),
+        "neighbors": (NEIGHBORS, LEVEL_NEIGHBORS),
+        "calibration": np.ravel(member.calibration) * np.sqrt(variance_factor(member.level_df)),
     }
 
 

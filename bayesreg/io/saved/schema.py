@@ -74,6 +74,9 @@ RECORDS = {
     "Channels": Record("data.series.Channels", "y u"),
     "Recording": Record("data.series.Recording", "values index"),
     "Table": Record("data.tables.Table", "values labels is_vector"),
+    "Covariance": Record("model.gaussian_process.Covariance", "is_smooth variances rates noise"),
+    "GaussianProcess": Record("model.gaussian_process.GaussianProcess", "smooth warp"),
+    "Metric": Record("model.gaussian_process.Metric", "knots heights matrix"),
     "Fixed": Record("model.hyperpriors.Fixed", "value"),
     "Gamma": Record("model.hyperpriors.Gamma", "shape rate"),
     "NonInformative": Record("model.hyperpriors.NonInformative", "low high"),
@@ -127,13 +130,20 @@ RECORDS = {
     "LinearizedNetwork": Record("posterior.gaussian.LinearizedNetwork", "layout weights root"),
     "Mixture": Record("posterior.gaussian.Mixture", "members shares"),
     "NoiseField": Record("posterior.gaussian.NoiseField", "network low high weight_precision"),
+    "KernelPosterior": Record(
+        "posterior.kernel.KernelPosterior",
+        "scaling metric covariance points targets row_weights levels function_share noise_variance level_df "
+        "calibration",
+    ),
     "NetworkDraws": Record("posterior.sampled.NetworkDraws", "sites layout noise scaling"),
     "ProgramDraws": Record(
         "posterior.programs.ProgramDraws",
         "sites program latent data",
         {"scaling": None, "known": {}, "mode": None, "tangent": None},
     ),
-    "Committee": Record("inference.committee.method.Committee", "folds"),
+    "Committee": Record(
+        "inference.committee.method.Committee", "folds", {"effort": "standard", "kernels": False}
+    ),
     "EarlyStopping": Record("inference.early_stopping.EarlyStopping", "fraction patience validation"),
     "Evidence": Record("inference.evidence.Evidence", "max_steps tolerance init restarts stop"),
     "MAP": Record("inference.map.MAP", "max_steps tolerance init"),
