@@ -38,6 +38,14 @@ def test_a_log_normal_y(rng):
     assert coverage(p, np.exp(new + 1.2 * rng.normal(size=500))) > 0.85
 
 
+@pytest.mark.parametrize("unit", [1, 0.01])
+def test_the_next_count_up_is_no_outlier(unit, rng):
+    y = unit * rng.poisson(0.3, 2000)
+    assert shares_in_mean(y, y, y > 1.5 * unit, np.ones(2000)).all()
+    y[0] = 500 * unit
+    assert np.flatnonzero(shares_in_mean(y, y, y > 1.5 * unit, np.ones(2000)) == 0).tolist() == [0]
+
+
 def test_small_counts(rng):
     x, new = rng.uniform(-1, 1, 1000), np.linspace(-1, 1, 200)
     mean = fit_quietly(x, rng.negative_binomial(0.5, 0.5 / (0.5 + 0.3 * np.exp(x)))).predict(new).mean

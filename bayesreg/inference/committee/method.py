@@ -110,7 +110,7 @@ class Committee:
         worth = (
             trusted.discounted(correlation).row_weights.sum() / trusted.counts.sum() if correlation else 1.0
         )
-        candidates, weights = _stacked(candidates, sample.take(rows), worth)
+        candidates, weights = _stacked(candidates, sample.take(rows), counts[rows], worth)
         chosen = _chosen(candidates, weights.shares, len(shuffled.X) // len(sample.X))
         notes = _notes(weights, correlation) + (REPLICATES_NOTE,) * bool(correlation and data.groups is None)
         if doubtful := np.count_nonzero(far.shares % 1):
@@ -175,8 +175,13 @@ class Committee:
         return ensemble.finish_members("committee", chosen, finish, run)
 
 
-def _stacked(candidates: list[_Candidate], held_out: Dataset, worth: float) -> tuple[list[_Candidate], Stack]:
-    """The candidates that are to be weighed, and their stack. Gaussian processes must earn their place."""
+def _stacked(
+    candidates: list[_Candidate], held_out: Dataset, trusted: Array, worth: float
+) -> tuple[list[_Candidate], Stack]:
+    """The candidates that are to be weighed, and their stack. Gaussian processes must earn their place.
+
+    `trusted` is the held-out rows' weights, with none on the suspects.
+    """
 
     def stack_of(chosen: list[_Candidate]) -> Stack:
         predictions = [[snapshot.held_out for snapshot in snapshots] for _, snapshots in chosen]
@@ -187,7 +192,7 @@ def _stacked(candidates: list[_Candidate], held_out: Dataset, worth: float) -> t
     if len(networks) == len(candidates):
         return networks, plain
     whole = stack_of(candidates)
-    is_better = are_worthwhile(plain.errors, whole.errors, held_out.row_weights)
+    is_better = are_worthwhile(plain.errors, whole.errors, trusted)
     return (candidates, whole) if is_better else (networks, plain)
 
 

@@ -86,13 +86,14 @@ def shares_in_mean(y: Array, residual: Array, is_far: Array, counts: Array) -> A
 
     A row that may or may not be such a part counts as if it lay no further out than the tail usually reaches.
     """
-    _, numbers = np.unique(y, return_inverse=True)
+    values, numbers = np.unique(y, return_inverse=True)
+    step = np.full(len(y), np.diff(values).min() if len(values) > 1 else 0.0)
     is_tied = (np.bincount(numbers, counts) >= _TIED * counts.sum())[numbers]
-    shares = _shares_by_tail(residual, is_far, is_tied, counts)
+    shares = _shares_by_tail(residual, step, is_far, is_tied, counts)
     if y.min() >= 0 and shares.min() < 1:  # noise in proportion to the mean is the other usual account
         size = np.maximum(y - residual, np.quantile(y[y > 0], 0.25))
         shares = np.maximum(
-            shares, (residual > 0) * _shares_by_tail(residual / size, is_far, is_tied, counts)
+            shares, (residual > 0) * _shares_by_tail(residual / size, step / size, is_far, is_tied, counts)
         )
     if is_tied.any():  # the few large values of a zero-heavy y are most of its mean
         shares = np.ceil(shares)
@@ -102,7 +103,8 @@ def shares_in_mean(y: Array, residual: Array, is_far: Array, counts: Array) -> A
     return shares * ~_on_both_sides(y, residual, is_far, shares == 0, counts * ~is_tied)
 
 
-def _shares_by_tail(residual: Array, is_far: Array, is_tied: Array, counts: Array) -> Array:
+def _shares_by_tail(residual: Array, step: Array, is_far: Array, is_tied: Array, counts: Array) -> Array:
+    """`step` is the least by which values differ. From one count to the next is no gap."""
     shares, rows = np.ones(len(residual)), counts.sum()
     most = max(_MOST_ONE_SIDED * rows, min(_HANDFUL, np.ceil(rows / 10)))
     for signed in (residual, -residual):
@@ -115,7 +117,7 @@ def _shares_by_tail(residual: Array, is_far: Array, is_tied: Array, counts: Arra
         # A few rows say little about a tail, but a bulk that leans that way shows that it is long.
         lean = max(np.log(sizes[candidates:].mean() / below.mean()), 0) if len(below) else np.inf
         index = _HEAVY_TAIL if is_tied.any() else min(_LIGHTEST_TAIL + _INDEX_BY_LEAN * lean, _HEAVY_TAIL)
-        shares[side[:candidates]] = _shares_by_gaps(sizes, candidates, index)
+        shares[side[:candidates]] = _shares_by_gaps(sizes, step[side], candidates, index)
     return shares
 
 
@@ -132,7 +134,7 @@ def _on_both_sides(y: Array, residual: Array, is_far: Array, is_apart: Array, co
     return as_far & (special.bdtr(min(sides), sum(sides), 0.5) > _UNLIKELY / 20)
 
 
-def _shares_by_gaps(sizes: Array, candidates: int, least_index: float) -> Array:
+def _shares_by_gaps(sizes: Array, step: Array, candidates: int, least_index: float) -> Array:
     """For the first of the falling `sizes`: zero beyond an unlikely gap, and less than one beyond a wide one.
 
     In a Pareto tail the log gap below the k largest, times k, is exponential with the tail's index for its
@@ -140,7 +142,7 @@ def _shares_by_gaps(sizes: Array, candidates: int, least_index: float) -> Array:
     """
     logs, shares = np.log(sizes), np.ones(candidates)
     for count in range(candidates, 0, -1):
-        gap, rest = logs[count - 1] - logs[count], logs[count:]
+        gap, rest = logs[count - 1] - np.log(sizes[count] + step[count]), logs[count:]
         used = max(min(len(rest) // 3, 4 * int(np.sqrt(len(rest)))), _LEAST_TAIL_ROWS)
         mean_gap = max(np.mean(rest[:used]) - rest[used], least_index) / count
         usual, unlikely = np.maximum(-np.log([_USUAL, _UNLIKELY]) * mean_gap, np.log(_LEAST_GAP))

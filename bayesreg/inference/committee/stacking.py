@@ -20,8 +20,7 @@ _OUTLYING = 8.0
 class Stack(NamedTuple):
     """`calibration`, (outputs, 1), multiplies every member's deviations.
 
-    `log_density` is the calibrated mixture's, on each held-out row, and `errors` are those of its mean, with
-    wild rows' played down.
+    `log_density` is the calibrated mixture's, on each held-out row, and `errors` are those of its mean.
     """
 
     shares: Array
@@ -74,7 +73,7 @@ def stack(
         calibration = np.array(factors)[:, None]
     log_density = gather(NoisyComponents.log_density, calibration).sum(axis=1)
     mixed_density = special.logsumexp(log_density, axis=0, b=shares[:, None])
-    return Stack(shares, calibration, mixed_density, np.tensordot(shares, errors * credibility, 1))
+    return Stack(shares, calibration, mixed_density, np.tensordot(shares, errors, 1))
 
 
 def _best_factor(cdfs: Array, disagreement: float, row_weights: Array, folds: int, worth: float) -> float:
