@@ -25,8 +25,8 @@ def measure(fit, new):
         name: np.quantile(np.abs(getattr(found, name) / getattr(exact, name) - 1), 0.9)
         for name in ("std", "function_std")
     }
-    shift = np.max(np.abs(found.mean - exact.mean) / exact.std)
-    return errors | {"mean": shift, "stated": about.partition("std is within ")[2], "seconds": seconds}
+    shift = np.quantile(np.abs(found.mean - exact.mean) / exact.std, 0.9)
+    return errors | {"mean": shift, "stated": about.partition("rows like them, ")[2], "seconds": seconds}
 
 
 def main():
