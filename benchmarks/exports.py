@@ -16,6 +16,7 @@ import bayesreg as br
 
 
 def measure(fit, new):
+    fit = fit.without_kernels or fit
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         started = time.perf_counter()
         about = fit.to_numpy(path := Path(folder) / "model.py")
@@ -25,8 +26,8 @@ def measure(fit, new):
         name: np.quantile(np.abs(getattr(found, name) / getattr(exact, name) - 1), 0.9)
         for name in ("std", "function_std")
     }
-    shift = np.quantile(np.abs(found.mean - exact.mean) / exact.std, 0.9)
-    return errors | {"mean": shift, "stated": about.partition("rows like them, ")[2], "seconds": seconds}
+    shift = np.max(np.abs(found.mean - exact.mean) / exact.std)
+    return errors | {"mean": shift, "stated": about.partition("std is within ")[2], "seconds": seconds}
 
 
 def main():

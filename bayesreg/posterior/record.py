@@ -57,6 +57,7 @@ class FitRecord:
     held_out_density: Array | None = None
     devices: tuple[str, ...] = ("cpu:0",)
     notation: Notation | None = None
+    without_kernels: "FitRecord | None" = None
 
     @property
     def layers(self) -> dict[str, Array] | None:

@@ -49,7 +49,9 @@ class Fit(FitRecord):
     history : DataFrame or None
         The course of an optimisation.
     members, shares : tuple of Fit, tuple of float
-        The parts of a mixture, best first; empty for any other fit.
+        The parts of a mixture, best first, though a line or network always leads; empty for any other fit.
+    without_kernels : Fit or None
+        For a committee that has Gaussian processes, the one that its lines and networks make alone.
     diagnostics : Diagnostics or None
         R-hat, effective sample sizes and stuck chains, from a sampler.
     pinned : ndarray of bool, or None
@@ -65,6 +67,7 @@ class Fit(FitRecord):
     """
 
     members: tuple["Fit", ...] = ()
+    without_kernels: "Fit | None" = None
 
     def __repr__(self) -> str:
         return f"<Fit by {type(self.method).__name__}: {self.stop_reason}>"

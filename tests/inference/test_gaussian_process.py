@@ -123,9 +123,19 @@ def test_what_it_cannot_do_is_refused(rows, options, message, rng):
         br.fit(*steps(rng, rows)[:2], br.GaussianProcess(smooth=True), **options)
 
 
-def test_processes_make_a_committee_more_accurate_on_steps(rng):
+def test_processes_make_a_committee_more_accurate_on_steps(rng, tmp_path):
     (X, y, _), (new, _, f) = steps(rng, 500), steps(rng, 1000)
-    fits = [br.fit(X, y, method=br.Committee(effort="quick", kernels=has)) for has in (True, False)]
+    whole = br.fit(X, y, method=br.Committee(effort="quick"))
+    whole.save(tmp_path / "fit.npz")
+    fits = [whole, br.load(tmp_path / "fit.npz").without_kernels]
     errors = [np.mean(np.abs(fit.predict(new).mean - f)) for fit in fits]
     assert errors[0] < 0.9 * errors[1]
     assert fits[0].weights is not None and all(member.layout for member in fits[1].members)
+    for fit, exact in zip(fits, (True, False), strict=True):
+        about = whole.to_numpy(tmp_path / "model.py", exact=exact)
+        assert ("without_kernels" in about) != exact
+        np.testing.assert_allclose(
+            runpy.run_path(tmp_path / "model.py")["predict"](new).mean, fit.predict(new).mean, atol=1e-6
+        )
+    with np.load(tmp_path / "model.arrays.npz") as arrays:
+        assert not any(len(X) in values.shape for values in arrays.values())

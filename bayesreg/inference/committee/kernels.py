@@ -49,9 +49,7 @@ class KernelRecipe:
         posterior = fitting.posterior_of(*found, partial, self.scaling)
         return KernelSnapshot(*found, posterior.components(self.rows.X[held_out])[0])
 
-    def complete(
-        self, snapshot: KernelSnapshot, data: Dataset, far: FarRows, calibration: Array, run: Run
-    ) -> Fit:
+    def complete(self, snapshot: KernelSnapshot, data: Dataset, far: FarRows, run: Run) -> Fit:
         """A local process keeps its fold's metric, since several metrics together do better than one."""
         found = snapshot.metric, snapshot.covariance
         if self.has_one_solution and not run.is_out_of_time():
@@ -61,9 +59,7 @@ class KernelRecipe:
         if len(unseen := np.flatnonzero(counts * far.suspects)):  # they count towards the mean of y
             missed = data.y[unseen] - posterior.components(data.X[unseen])[0].mean[0].T
             posterior = posterior.shifted(counts[unseen] @ missed / counts.sum())
-        return fitting.fit_of(
-            self.model, replace(posterior, calibration=calibration), data, "a committee member"
-        )
+        return fitting.fit_of(self.model, posterior, data, "a committee member")
 
 
 def are_worthwhile(without: Array, with_them: Array, row_weights: Array) -> bool:

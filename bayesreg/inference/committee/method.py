@@ -11,12 +11,12 @@ from bayesreg.data.options import check_choice, check_count, check_instance
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.inference import ensemble
+from bayesreg.inference.committee.choosing import AnyRecipe, AnySnapshot, Choice, Member, choices
 from bayesreg.inference.committee.efforts import EFFORTS
 from bayesreg.inference.committee.folds import FIFTHS, held_out_rows, shuffled_for_folds
-from bayesreg.inference.committee.kernels import KernelRecipe, KernelSnapshot, are_worthwhile, kernel_recipes
+from bayesreg.inference.committee.kernels import KernelRecipe, KernelSnapshot, kernel_recipes
 from bayesreg.inference.committee.outliers import FarRows, far_rows
 from bayesreg.inference.committee.recipes import Recipe, around_outliers, for_groups, plan
-from bayesreg.inference.committee.stacking import Stack, stack
 from bayesreg.inference.committee.trials import Snapshot, complete, member_posterior, run_trial
 from bayesreg.inference.dependence import (
     REPLICATES_NOTE,
@@ -30,17 +30,13 @@ from bayesreg.inference.problem import Problem, with_outputs
 from bayesreg.inference.results import gaussian_fit
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Linear
+from bayesreg.posterior.gaussian import GaussianPosterior
+from bayesreg.posterior.kernel import KernelPosterior
 from bayesreg.results.fit import Fit
 from bayesreg.runtime.run import Run
 
 _MOST_TRIAL_ROWS = 12_000
-_LEAST_SHARE = 0.03
 _SCREEN_SHARE_OF_BUDGET, _TRIALS_SHARE_OF_BUDGET = 0.35, 0.7
-
-_Member = Recipe | KernelRecipe
-_State = Snapshot | KernelSnapshot
-_Candidate = tuple[_Member, list[_State]]
-_Choice = tuple[_Member, _State, float]
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,7 @@ class Committee:
         Quick tries one network and fewer folds. Thorough tries more folds, and more metrics.
     kernels : bool
         Whether to try Gaussian processes. Without them a fit is less accurate on most large tables, but
-        predicts sooner, is smooth, and exports its mean exactly.
+        predicts sooner, is smooth, and can be exported whole without its training rows.
     """
 
     folds: int | None = None
@@ -92,7 +88,7 @@ class Committee:
         counts = sample.row_weights * ~far.suspects[: len(sample.X)]
         correlation = _correlation(trusted, data.groups is not None, run)
         held_out = held_out_rows(sample, self.folds or effort.folds_for(len(sample.X)), run.rng(2**21, 1))
-        members: list[_Member] = [*for_groups(recipes, correlation)]
+        members: list[AnyRecipe] = [*for_groups(recipes, correlation)]
         if self.kernels and not correlation:  # a row's neighbours would be its own group, and flatter it
             # After the first network, so that a short budget still reaches every kind.
             at = 1 + [recipe.is_linear for recipe in recipes].index(False)
@@ -110,34 +106,37 @@ class Committee:
         worth = (
             trusted.discounted(correlation).row_weights.sum() / trusted.counts.sum() if correlation else 1.0
         )
-        candidates, weights = _stacked(candidates, sample.take(rows), counts[rows], worth)
-        chosen = _chosen(candidates, weights.shares, len(shuffled.X) // len(sample.X))
-        notes = _notes(weights, correlation) + (REPLICATES_NOTE,) * bool(correlation and data.groups is None)
-        if doubtful := np.count_nonzero(far.shares % 1):
-            notes += (
-                f"The mean takes {doubtful} far values of y as no further out than its tail usually reaches.",
-            )
+        tested = sample.take(rows)
+        chosen = choices(candidates, tested, counts[rows], worth, len(shuffled.X) // len(sample.X))
+        notes = _notes(correlation, data.groups is None, far)
         if correlation:
             data = replace(data, groups=data.together)
-        fits, shares = zip(*self._complete(chosen, shuffled, far, data, weights, run), strict=True)
-        fit = ensemble.combine(
-            fits,
-            np.array(shares),
-            f"on {len(rows)} held-out rows" + " in whole groups" * (sample.groups is not None),
-            was_rushed,
-            notes=notes,
-            method=self,
-            held_out_density=_by_given_row(data, sample.take(rows), weights.log_density),
-        )
-        return replace(fit, outliers=_still_missed(fit, shuffled.take(far.outliers)))
+        finished = self._complete(chosen, shuffled, far, data, run)
+
+        def committee(choice: Choice) -> Fit:
+            factors = choice.stack.calibration
+            shares = {member: share for member, share in choice.shares.items() if member in finished}
+            return ensemble.combine(
+                [_calibrated(finished[member], factors) for member in shares],
+                np.array(list(shares.values())),
+                f"on {len(rows)} held-out rows" + " in whole groups" * (sample.groups is not None),
+                was_rushed,
+                notes=(_calibration_note(factors), *notes),
+                method=self,
+                held_out_density=_by_given_row(data, tested, choice.stack.log_density),
+            )
+
+        fit, *others = map(committee, chosen)
+        outliers = _still_missed(fit, shuffled.take(far.outliers))
+        return replace(fit, outliers=outliers, without_kernels=others[0] if others else None)
 
     def _try(
-        self, recipes: list[_Member], data: Dataset, held_out: list[Array], counts: Array, run: Run
-    ) -> dict[int, dict[_Member, list[_State]]]:
+        self, recipes: list[AnyRecipe], data: Dataset, held_out: list[Array], counts: Array, run: Run
+    ) -> dict[int, dict[AnyRecipe, list[AnySnapshot]]]:
         """Snapshots by fold and recipe. Every fold returned has the same recipes."""
         problems = {recipe: recipe.problem(data) for recipe in recipes if isinstance(recipe, Recipe)}
 
-        def attempt(recipe: _Member, fold: int, rng: np.random.Generator) -> list[_State]:
+        def attempt(recipe: AnyRecipe, fold: int, rng: np.random.Generator) -> list[AnySnapshot]:
             if isinstance(recipe, KernelRecipe):
                 return [recipe.attempt(held_out[fold], run, rng)] * 2
             return [*run_trial(problems[recipe], held_out[fold], counts, recipe.steps, run, rng)]
@@ -146,54 +145,33 @@ class Committee:
         return {fold: {recipes[number]: done[number] for number in done} for fold, done in trials.items()}
 
     def _complete(
-        self,
-        chosen: list[_Choice],
-        rows: Dataset,
-        far: FarRows,
-        given: Dataset,
-        weights: Stack,
-        run: Run,
-    ) -> list[tuple[Fit, float]]:
-        problems = {recipe: recipe.problem(rows) for recipe, *_ in chosen if isinstance(recipe, Recipe)}
+        self, chosen: list[Choice], rows: Dataset, far: FarRows, given: Dataset, run: Run
+    ) -> dict[Member, Fit]:
+        """Each committee's leader is finished even when the time is spent."""
+        leaders = [next(iter(choice.shares)) for choice in chosen]
+        members = list(dict.fromkeys(member for choice in chosen for member in choice.shares))
+        problems = {recipe: recipe.problem(rows) for recipe, _ in members if isinstance(recipe, Recipe)}
 
-        def finish(member: _Choice) -> tuple[Fit, float] | None:
-            recipe, snapshot, share = member
-            if member is not chosen[0] and run.is_out_of_time():
+        def finish(member: Member) -> tuple[Member, Fit] | None:
+            recipe, snapshot = member
+            if member not in leaders and run.is_out_of_time():
                 return None
             if isinstance(recipe, KernelRecipe):
                 assert isinstance(snapshot, KernelSnapshot)
-                return replace(
-                    recipe.complete(snapshot, rows, far, weights.calibration, run), data=given
-                ), share
-            assert isinstance(snapshot, Snapshot)
-            outcome = complete(problems[recipe], snapshot, far, rows.row_weights, run)
-            posterior = member_posterior(problems[recipe], outcome.mode)
-            posterior = replace(posterior, calibration=weights.calibration)
-            fit = gaussian_fit(self, outcome, has_evidence=True, posterior=posterior)
-            return replace(fit, data=given), share
+                fit = recipe.complete(snapshot, rows, far, run)
+            else:
+                assert isinstance(snapshot, Snapshot)
+                outcome = complete(problems[recipe], snapshot, far, rows.row_weights, run)
+                posterior = member_posterior(problems[recipe], outcome.mode)
+                fit = gaussian_fit(self, outcome, has_evidence=True, posterior=posterior)
+            return member, replace(fit, data=given)
 
-        return ensemble.finish_members("committee", chosen, finish, run)
+        return dict(ensemble.finish_members("committee", members, finish, run))
 
 
-def _stacked(
-    candidates: list[_Candidate], held_out: Dataset, trusted: Array, worth: float
-) -> tuple[list[_Candidate], Stack]:
-    """The candidates that are to be weighed, and their stack. Gaussian processes must earn their place.
-
-    `trusted` is the held-out rows' weights, with none on the suspects.
-    """
-
-    def stack_of(chosen: list[_Candidate]) -> Stack:
-        predictions = [[snapshot.held_out for snapshot in snapshots] for _, snapshots in chosen]
-        return stack(predictions, held_out.y.T, held_out.row_weights, worth)
-
-    networks = [candidate for candidate in candidates if isinstance(candidate[0], Recipe)]
-    plain = stack_of(networks)
-    if len(networks) == len(candidates):
-        return networks, plain
-    whole = stack_of(candidates)
-    is_better = are_worthwhile(plain.errors, whole.errors, trusted)
-    return (candidates, whole) if is_better else (networks, plain)
+def _calibrated(member: Fit, factors: Array) -> Fit:
+    assert isinstance(member.posterior, GaussianPosterior | KernelPosterior)
+    return replace(member, posterior=replace(member.posterior, calibration=factors))
 
 
 def _correlation(data: Dataset, is_declared: bool, run: Run) -> float:
@@ -221,30 +199,18 @@ def _still_missed(fit: Fit, suspects: Dataset) -> Array | None:
     return positions if len(positions) else None
 
 
-def _notes(weights: Stack, correlation: float) -> tuple[str, ...]:
-    factors = ", ".join(f"{factor:.2f}" for factor in weights.calibration.flat)
-    notes = [f"Calibration on the held-out rows multiplied each member's deviations by {factors}."]
+def _calibration_note(factors: Array) -> str:
+    listed = ", ".join(f"{factor:.2f}" for factor in factors.flat)
+    return f"Calibration on the held-out rows multiplied each member's deviations by {listed}."
+
+
+def _notes(correlation: float, has_no_groups: bool, far: FarRows) -> list[str]:
+    notes = []
     if correlation:
         notes.append(f"Within a group the errors have a correlation of {correlation:.2f}.")
-    return tuple(notes)
-
-
-def _chosen(candidates: list[_Candidate], shares: Array, excess_rows: int) -> list[_Choice]:
-    """The snapshots worth completing. Many rows make each dear, so fewer are kept.
-
-    They are in order of share, but the first is always a line or a network, whose weights the fit reports.
-    """
-    totals: dict[tuple[_Member, _State], float] = {}
-    for (recipe, snapshots), share in zip(candidates, shares, strict=True):
-        for snapshot in snapshots:
-            key = recipe, snapshot
-            if recipe.has_one_solution:  # on all the rows, whichever trial it comes from
-                key = next((known for known in totals if known[0] is recipe), key)
-            totals[key] = totals.get(key, 0) + share / len(snapshots)
-    ranked = sorted(((*key, share) for key, share in totals.items()), key=lambda choice: -choice[2])
-    leader = next(choice for choice in ranked if isinstance(choice[0], Recipe))
-    least = _LEAST_SHARE / len(candidates[0][1])
-    kept = [leader, *(choice for choice in ranked if choice is not leader and choice[2] >= least)]
-    weighted = [choice for choice in kept if isinstance(choice[0], Recipe)]
-    dropped = weighted[max(3, len(weighted) // excess_rows) :]
-    return [choice for choice in kept if choice not in dropped]
+        notes += [REPLICATES_NOTE] * has_no_groups
+    if doubtful := np.count_nonzero(far.shares % 1):
+        notes.append(
+            f"The mean takes {doubtful} far values of y as no further out than its tail usually reaches."
+        )
+    return notes

@@ -1,5 +1,4 @@
-"""Small networks that imitate the part of a fit's deviations that its covariances give,
-and the part of its mean that its Gaussian processes give.
+"""Small networks that imitate the part of a fit's deviations that its covariances give.
 
 They learn from made-up rows, and have too few weights to hold the real ones.
 """
@@ -25,9 +24,7 @@ _JITTER, _SHARE_FAR, _FURTHEST = 0.1, 0.2, 3.0
 _FAINT = 1e-9
 
 
-def imitate(
-    fit: FitRecord, model: dict[str, Any], lacks_processes: bool, rng: np.random.Generator
-) -> tuple[dict[str, Any], Array]:
+def imitate(fit: FitRecord, model: dict[str, Any], rng: np.random.Generator) -> tuple[dict[str, Any], Array]:
     """The "imitation" for a model without covariances; and other rows, on which to check it."""
     scaling, rows = Scaling.standard(fit.data), distinct_rows(fit.data)
     X, source = made_up_rows(fit.data, _MADE_UP_ROWS, rng)
@@ -41,24 +38,18 @@ def imitate(
     for at in (at for at in fit.data.columns.values() if is_indicator[at].any()):
         donors = np.where(far[:, 0] > 1, rng.integers(len(rows), size=len(X)), source)
         X[:, at] = np.where(is_indicator[at], rows[donors, at], X[:, at])
-    (mean, _, between, noise), exact = standalone.moments(model, X), fit.predict(encoded(X))
+    (_, _, between, noise), exact = standalone.moments(model, X), fit.predict(encoded(X))
     imitation = {
         "x_mean": scaling.x_mean,
         "x_gain": scaling.x_gain,
         "inputs_seen": rows.shape[1] * (len(rows) >= _ROWS_AN_INPUT * rows.shape[1]),
         "noise_variance": np.median(noise, axis=0),
-        # Without the processes, the networks may disagree by more than the whole fit is in doubt.
-        "keeps_between": not lacks_processes,
     }
     features = standalone.features(imitation, X, between, noise)
     units = int(np.clip(harmless_numbers(rows) // (2 * features.shape[1] + 4), _LEAST_UNITS, _MOST_UNITS))
     function, true_noise = (std.reshape(noise.shape) ** 2 for std in (exact.function_std, exact.noise_std))
-    within = (
-        np.log(np.maximum(function - between * (not lacks_processes), _FAINT * function + 1e-300) / noise)
-        - features[:, -1:]
-    )
-    shift = (exact.mean.reshape(mean.shape) - mean) / np.sqrt(noise) * lacks_processes
-    networks = {"mean": shift, "within": within, "noise": np.log(true_noise / noise)}
+    within = np.log(np.maximum(function - between, _FAINT * function + 1e-300) / noise) - features[:, -1:]
+    networks = {"within": within, "noise": np.log(true_noise / noise)}
     return imitation | {name: _network(features, part, units) for name, part in networks.items()}, unseen
 
 

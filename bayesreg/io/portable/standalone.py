@@ -36,9 +36,7 @@ def predict_inputs(model: dict[str, Any], inputs: Any) -> Prediction:
     mean, within, between, noise = moments(model, inputs)
     if imitation := model["imitation"]:
         x = features(imitation, inputs, between, noise)
-        mean = mean + np.sqrt(noise) * _network(imitation["mean"], x)[0][0]
         within = noise * np.exp(_network(imitation["within"], x)[0][0] + x[:, -1:])
-        between = between * imitation["keeps_between"]
         noise = noise * np.exp(_network(imitation["noise"], x)[0][0])
     mean, function, noise = np.array([mean, within + between, noise])[
         ..., 0 if model["is_vector"] else slice(None)

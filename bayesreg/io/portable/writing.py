@@ -31,6 +31,10 @@ _MODULE = Kind.starting(
 )
 _ARRAYS = Kind.starting("the arrays of an export by bayesreg", rb"PK.{28}array0\.npy")
 _LEAST_ROWS, _CHECKED_ROWS = 5, 1000
+_WITHOUT_KERNELS = (
+    "Gaussian processes hold the training rows, so this exports fit.without_kernels, a less accurate "
+    "committee with error bars to match; exact=True exports the whole fit. "
+)
 
 
 def write(fit: FitRecord, path: Any, exact: bool) -> str:
@@ -47,6 +51,9 @@ def write(fit: FitRecord, path: Any, exact: bool) -> str:
         raise ValueError(f'the export is a Python module, so its name must end in ".py", unlike {path}')
     check_destination(path, _MODULE)
     check_destination(beside := Path(path).with_suffix(".arrays.npz"), _ARRAYS)
+    preface = ""
+    if fit.without_kernels is not None and not exact:
+        fit, preface = fit.without_kernels, _WITHOUT_KERNELS
     posterior, data = fit.posterior, fit.data
     if isinstance(posterior, NetworkDraws):
         members = [_sampled(posterior)]
@@ -74,6 +81,7 @@ def write(fit: FitRecord, path: Any, exact: bool) -> str:
         about = "The export is exact. Training rows may be recovered from it, so keep it as you keep them."
     else:
         model, about = _approximated(fit, model)
+    about = preface + about
     arrays: dict[str, Any] = {}
 
     def set_aside(values: Any) -> dict[str, str]:
@@ -87,7 +95,7 @@ def write(fit: FitRecord, path: Any, exact: bool) -> str:
         module.write_text(source.replace("\nimport json", f"\n{comment}\n\nimport json", 1), "utf-8")
         with archive.open("wb") as file:
             np.savez(file, **arrays)
-    if model["imitation"]:
+    if model["imitation"] or preface:
         warnings.warn(about, DataWarning, stacklevel=3)
     return about
 
@@ -99,11 +107,8 @@ def _elements_per_row(fit: FitRecord) -> int:
 
 
 def _approximated(fit: FitRecord, model: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    """The model with an imitation in place of its covariances and processes, and how close that is."""
-    rows = disclosure.distinct_rows(fit.data)
-    members = [_without_covariances(member) for member in model["members"] if "points" not in member]
-    total, lacks_processes = sum(member["share"] for member in members), len(members) < len(model["members"])
-    members = [member | {"share": member["share"] / total} for member in members]
+    """The model with an imitation in place of its covariances, and how close that is."""
+    rows, members = disclosure.distinct_rows(fit.data), list(map(_without_covariances, model["members"]))
     draws = max(len(values) for network in _networks(members) for values in network["weights"].values())
     if len(rows) < _LEAST_ROWS or (draws > 1 and len(rows) < 2 * rows.shape[1]):
         raise ValueError(
@@ -111,29 +116,22 @@ def _approximated(fit: FitRecord, model: dict[str, Any]) -> tuple[dict[str, Any]
             "rows away. Pass exact=True if whoever gets the export may see them"
         )
     model = model | {"members": members}
-    model["imitation"], X = imitation.imitate(fit, model, lacks_processes, np.random.default_rng(0))
-    std, function, mean = np.maximum(_errors(fit, model, X), _errors(fit, model, rows[:_CHECKED_ROWS]))
+    model["imitation"], X = imitation.imitate(fit, model, np.random.default_rng(0))
+    std, function = np.maximum(_errors(fit, model, X), _errors(fit, model, rows[:_CHECKED_ROWS]))
     return model, (
         "The exact error bars could give training rows away, so the export imitates them; exact=True keeps "
-        "them. "
-        + (
-            "It also imitates the Gaussian processes, which hold those rows. "
-            if lacks_processes
-            else "The mean is the fit's. "
-        )
-        + "For nine in ten training rows, and made-up rows like them, "
-        + f"the mean is within {mean:.2f} of the fit's std, " * lacks_processes
-        + f"std is within {std:.1%} and function_std within {function:.0%}."
+        "them. The mean is the fit's. For nine in ten training rows, and made-up rows like them, "
+        f"std is within {std:.1%} and function_std within {function:.0%}."
     )
 
 
 def _errors(fit: FitRecord, model: dict[str, Any], X: Array) -> list[float]:
-    """The errors that nine in ten rows stay within: of each deviation, and of the mean over `std`."""
+    """The relative errors of `std` and `function_std` that nine in ten of these rows stay within."""
     found, exact = standalone.predict_inputs(model, X), fit.predict(encoded(X))
     return [
         np.quantile(np.abs(getattr(found, name) / np.maximum(getattr(exact, name), 1e-300) - 1), 0.9)
         for name in ("std", "function_std")
-    ] + [np.quantile(np.abs(found.mean - exact.mean) / np.maximum(exact.std, 1e-300), 0.9)]
+    ]
 
 
 def _networks(members: list[dict[str, Any]]) -> list[dict[str, Any]]:

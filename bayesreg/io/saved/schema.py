@@ -120,7 +120,7 @@ RECORDS = {
         "weight_precision strength noise_precision log_evidence log_symmetry effective_parameters "
         "effective_parameters_by_group history members shares diagnostics sample_stats is_committee "
         "notes pinned held_out devices",
-        {"outliers": None, "held_out_density": None, "notation": None},
+        {"outliers": None, "held_out_density": None, "notation": None, "without_kernels": None},
     ),
     "GaussianPosterior": Record(
         "posterior.gaussian.GaussianPosterior",
