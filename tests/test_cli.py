@@ -256,3 +256,10 @@ def test_the_verdict_says_if_the_best_predictor_covers_too_little():
     (X, y), test = planks(150), planks(200, 1)
     fits = {"evidence": br.fit(X, y, br.Model(br.Linear(), noise=br.noise.Gaussian(std=0.01)))}
     assert "do not rely on its error bars" in verdict.findings(fits, br.compare(fits, test), test)[-1]
+
+
+def test_effort_is_for_the_default_fit(run):
+    assert run("fit data.csv --target load --effort quick --out fit.npz")[0] == 0
+    assert br.load("fit.npz").method == br.Committee(effort="quick")
+    code, _, error = run("fit data.csv --target load --effort quick --hidden 3 --out fit.npz")
+    assert code == 1 and "--effort is for the default fit" in error

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 import bayesreg as br
 
 
-@parametrize_with_checks([br.BayesianRegressor()])
+@parametrize_with_checks([br.BayesianRegressor(method=br.Committee(effort="quick"))])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -11,6 +11,7 @@ from bayesreg.data.options import check_instance
 from bayesreg.data.tables import Array
 from bayesreg.data.typing import TableLike
 from bayesreg.posterior.base import row_blocks
+from bayesreg.posterior.kernel import KernelPosterior
 from bayesreg.posterior.programs import ProgramDraws
 from bayesreg.results.fit import Fit
 
@@ -54,7 +55,7 @@ def loo(fit: Fit, *, groups: TableLike = None) -> LeaveOneOut:
     fit : Fit
     groups : array, optional
         A label for each training row; by default the fit's own groups. Each row is then scored with its
-        whole group left out.
+        whole group left out. A committee's Gaussian processes count only for the fit's own groups.
     """
     check_instance("fit", fit, Fit, "the result of bayesreg.fit")
     data = fit.data.grouped_by(groups)
@@ -72,7 +73,10 @@ def loo(fit: Fit, *, groups: TableLike = None) -> LeaveOneOut:
 def _by_importance_sampling(fit: Fit, data: Dataset) -> LeaveOneOut:
     from arviz_stats.base import array_stats
 
-    draws, rows = fit.draws(), len(data.X)
+    # A process all but passes through its rows, so no draw of it resembles one that has not seen them.
+    if isinstance(fit.posterior, KernelPosterior):
+        raise ValueError("a GaussianProcess cannot leave out groups of rows; use assess.cross_validate")
+    draws, rows = (fit.without_kernels or fit).draws(), len(data.X)
     count, through = draws.shape[0] * draws.shape[1], "linearised" if fit.diagnostics is None else "draws"
     if isinstance(fit.posterior, ProgramDraws) and fit.posterior.tangent is None:
         through = "draws"

@@ -17,8 +17,8 @@ class Notation:
 
     @property
     def usual_decimal(self) -> str:
-        """Semicolons go with decimal commas, so there "1.234" is in doubt."""
-        return "," if self.delimiter == ";" else "."
+        """Semicolons go with decimal commas, so there "1.234" is in doubt. A workbook has no usual mark."""
+        return {";": ",", "": ""}.get(self.delimiter, ".")
 
     def decimal_with(self, delimiter: str) -> str | None:
         """The mark to expect of a later file. One with another delimiter has another source."""

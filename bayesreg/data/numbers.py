@@ -93,10 +93,10 @@ def numbers_in(
 ) -> Numbers:
     """If no cell shows the decimal mark, it is one of those `shown` elsewhere.
 
-    Failing those it is the `usual` one, unless the other is there, and could part decimals or thousands.
-    A mark that `is_given` is overruled only where that changes no number.
+    Failing those it is the `usual` one, if any, unless the other is there, and could part decimals or
+    thousands. A mark that `is_given` is overruled only where that changes no number.
     """
-    presumed = set(shown) or ({".", ","} if _has(cells, _OTHER[usual]).any() else {usual})
+    presumed = set(shown) or ({".", ","} if not usual or _has(cells, _OTHER[usual]).any() else {usual})
     own = marks_in(cells) if cells.dtype == TEXT else set()
     if cells.dtype == TEXT and len(marks := own | presumed if is_given else own or presumed) == 1:
         with suppress(ValueError):  # the usual column is cast whole
@@ -115,6 +115,10 @@ def numbers_in(
             np.isnan(values),
             f"does not use the column's decimal mark, {mark!r}; mend it, or give another (--decimal)",
         ),
+        (
+            _is_stray(cells, readings, mark),
+            "could have thousands, or a mistyped decimal mark; write it in full",
+        ),
         (_lacks_sign(cells, has_sign) & (values != 0), "has no percent sign, though others in its column do"),
         (
             (values != other) & (len(marks) > 1),
@@ -131,6 +135,15 @@ def numbers_in(
                 f"{tidied(cells.iloc[at])!r} at row {cells.index[at]}, column {cells.name!r} {reason}"
             )
     return Numbers(values, own, bool(has_sign.any()))
+
+
+def _is_stray(cells: pd.Series, readings: dict[str, Array], mark: str) -> Array:
+    """Such as 6.613 among 7,941 and 11,483, where no cell has both marks."""
+    doubtful = _differ(readings)
+    if not doubtful.any():
+        return doubtful
+    has_mark, has_other = (_has(cells, sign).to_numpy(bool) for sign in (mark, _OTHER[mark]))
+    return doubtful & has_other & (doubtful & has_mark).any() & ~(has_mark & has_other).any()
 
 
 def _lacks_sign(cells: pd.Series, has_sign: pd.Series) -> Array:

@@ -94,6 +94,10 @@ def fit(
     >>> low, high = fit.predict(X).interval(0.9)
     """
     run = Run(seed, time_budget, progress)
+    if isinstance(model, Method | Committee):
+        raise TypeError(f"model is the backend {model!r}; pass it as method=...")
+    if isinstance(method, GaussianProcess):
+        raise TypeError("a GaussianProcess is a model; pass it as model=...")
     labels, frame = labels_of(X), nw.from_native(X, eager_only=True, pass_through=True)
     is_program = not isinstance(model, Model | GaussianProcess | None)
     if isinstance(groups, str) and isinstance(X, Mapping) and groups in X:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.data.dataset import Dataset
+from bayesreg.data.groups import row_hashes
 from bayesreg.data.tables import Array
 from bayesreg.inference.jackknife import for_a_new_group, log_evidence_of_groups
 from bayesreg.inference.noise_levels import NoiseLevel, NoiseNetworkEstimator
@@ -147,6 +149,13 @@ def _history(search: Search) -> pd.DataFrame:
         f"alpha {name}": alpha for name, alpha in zip(search.problem.group_names, alphas, strict=True)
     }
     return pd.DataFrame(columns)
+
+
+def by_given_row(given: Dataset, rows: Dataset, values: Array) -> Array:
+    """The values of merged and shuffled rows, for the rows as they were given; NaN for the others."""
+    rows = rows if given.groups is not None else replace(rows, groups=None)
+    by_row = pd.Series(values, row_hashes(rows.whole_rows)).groupby(level=0).mean()
+    return by_row.reindex(row_hashes(given.whole_rows)).to_numpy()
 
 
 def mixture_fit(members: Sequence[Fit], shares: Array, **changes: Any) -> Fit:

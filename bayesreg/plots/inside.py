@@ -19,6 +19,8 @@ _MOST_LABELS = 30
 def history(fit: Fit) -> "Figure":
     """The course of an optimisation, or for a sampler each chain's log density and noise precision."""
     if fit.history is None:
+        if fit.diagnostics is None:
+            raise ValueError("this fit has no history to draw")
         return _traces(fit)
     table = fit.history.set_index("step")
     labels = {
@@ -68,7 +70,9 @@ def weights(fit: Fit) -> "Figure":
     """
     layers = fit.layers
     if layers is None or fit.layout is None:
-        raise ValueError("a fit of your own NumPyro model or density has no network to draw")
+        raise ValueError(
+            "a GaussianProcess, or a NumPyro model or density of your own, has no network to draw"
+        )
     if isinstance(fit.layout.network, Function):
         return _parameter_bars(layers)
     chain = [block.name for block in fit.layout.blocks if len(block.shape) == 2 and block.name != "bypass"]

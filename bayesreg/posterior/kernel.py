@@ -1,5 +1,6 @@
 """The posterior of a Gaussian process, given every training row or only the nearest."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -102,7 +103,13 @@ class KernelPosterior(Posterior):
         return self._local(points, self._nearest(points, NEIGHBORS))
 
     def left_out(self) -> Kriging:
-        """Each training row, from the nearest of the others."""
+        """Each training row, from the others or the nearest of them."""
+        if self.covariance.is_smooth:
+            inverse = linalg.cho_solve((self._factor, True), eye := np.eye(len(self.points)))
+            variance = 1 / inverse.diagonal() - self.covariance.noise_at(self.row_weights)
+            return Kriging(
+                np.indices(eye.shape)[1], eye - inverse / inverse.diagonal()[:, None], variance.clip(0)
+            )
         rows = self._nearest(self.points, NEIGHBORS + 1)
         is_self = rows == np.arange(len(rows))[:, None]
         is_self[:, -1] |= ~is_self.any(axis=1)  # among many equal rows it may not have been found
@@ -127,8 +134,10 @@ class KernelPosterior(Posterior):
         return np.array_split(points, -(-len(points) // _SEARCHED_ROWS))
 
     def components(self, X: Array) -> list[NoisyComponents]:
-        pieces = [self._moments(self._kriging(points)) for points in self._points_of(X)]
-        mean, function, noise = np.concatenate(pieces, axis=-1)[:, None]
+        return self.components_of(map(self._kriging, self._points_of(X)))
+
+    def components_of(self, pieces: Iterable[Kriging]) -> list[NoisyComponents]:
+        mean, function, noise = np.concatenate(list(map(self._moments, pieces)), axis=-1)[:, None]
         return [NoisyComponents(np.ones(1), mean, function**2, NORMAL, noise, None, self.level_df)]
 
     def draws(self, shape: tuple[int, int], rng: np.random.Generator) -> Draws:

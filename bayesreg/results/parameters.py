@@ -120,6 +120,8 @@ def _spread(fit: FitRecord, units: _UserUnits) -> Array:
 
 
 def _draws(fit: FitRecord) -> pd.DataFrame:
+    if isinstance(fit.model, GaussianProcess):
+        raise ValueError("a GaussianProcess has no named parameters; relevance() says which inputs matter")
     """One column for each parameter."""
     if not isinstance(fit.model, Model):
         return _frame(fit.posterior.pooled)  # type: ignore[attr-defined]

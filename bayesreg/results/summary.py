@@ -35,7 +35,10 @@ def summarize(fit: FitRecord) -> Summary:
     facts = {
         "method": f"{type(fit.method).__name__}, {fit.seconds:.2f} s on {', '.join(fit.devices)}",
         "data": f"{rows} rows, {inputs} input{'s' * (inputs > 1)}",
-        "leading member" if fit.members else "model": describe(fit.model) + fit.scaling.describe(),
+        "leading network" if fit.without_kernels else "leading member" if fit.members else "model": describe(
+            fit.model
+        )
+        + fit.scaling.describe(),
         "converged": f"{'yes' if fit.converged else 'NO'}: {fit.stop_reason}",
         "noise deviation": ", ".join(f"{value:.4g}" for value in np.atleast_1d(np.median(noise, axis=0))),
     }

@@ -63,6 +63,13 @@ def test_on_few_rows_the_posterior_is_scikit_learns(smooth, rng):
     prediction, draws = fit.predict(new), fit.function_draws(new, draws=2000).reshape(-1, 6)
     np.testing.assert_allclose(prediction.mean, fit.scaling.restore(mean), atol=1e-5)
     np.testing.assert_allclose(posterior._kriging(points).variance, covariance.diagonal(), rtol=1e-4)
+    left_out = [
+        peer.fit(np.delete(posterior.points, at, 0), np.delete(posterior.targets, at, 0)).predict(
+            posterior.points[[at]]
+        )[0]
+        for at in range(30)
+    ]
+    np.testing.assert_allclose(posterior.mean_of(posterior.left_out())[0], left_out, atol=1e-5)
     np.testing.assert_allclose(draws.std(axis=0), prediction.function_std, rtol=0.1)
     std = np.sqrt(covariance.diagonal())
     np.testing.assert_allclose(np.corrcoef(draws.T), covariance / np.outer(std, std), atol=0.25)
@@ -74,6 +81,7 @@ def test_it_finds_steps_and_where_the_noise_is(local, rng):
     low, high = prediction.interval(0.9)
     assert np.median(np.abs(prediction.mean - f)) < 0.08
     assert 0.85 < np.mean((low < y) & (y < high)) < 0.94
+    assert br.assess.loo(local).pointwise.mean() == pytest.approx(prediction.log_density(y).mean(), abs=0.25)
     assert local.relevance().index[0] == "x0"
     assert local.predict([[9, 0, 0]]).function_std > 3 * np.median(prediction.function_std)
 

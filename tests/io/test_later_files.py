@@ -60,6 +60,10 @@ def test_what_can_be_read_in_one_way_is(predict, content):
         (f"{HEADER}\n7357;3,125;20%\n7357;3;20.5%", "'3,125' at row 2, column 'depth' could have"),
         (f"{HEADER}\n7.357;3;20%\n3.1;3;20%", "'3.1' at row 3, column 'area' does not use"),
         ("area,depth,share\n7.357,3,20%", "'7.357' at row 2, column 'area' could have"),
+        (
+            f"{HEADER}\n7357;3,125;20%\n7357;3.125;20%",
+            "'3.125' at row 3, column 'depth' could have thousands",
+        ),
         (f"{HEADER}\n7357;3;20", "column 'share' has no percent signs"),
         (f"{HEADER}\n7357;3%;20%", "column 'depth' has percent signs"),
         (f"{HEADER}\n7357;3;20%\n7357;3;20", "'20' at row 3, column 'share' has no percent sign"),
@@ -83,6 +87,15 @@ def test_a_workbook_shows_percentages_by_their_format(predict, tmp_path):
     book.active["C2"].number_format = "0%"
     book.save(path)
     assert predict(path) == pytest.approx(7857, abs=2)
+
+
+def test_text_among_a_workbooks_numbers_is_in_doubt(tmp_path):
+    pd.DataFrame({"a": [4000, "4.142", 5200, 70], "b": [1, 5, 2, 9]}).to_excel(
+        path := tmp_path / "t.xlsx", index=False
+    )
+    with pytest.raises(ValueError, match="row 3, column 'a' could have decimals or thousands"):
+        br.read(path)
+    assert br.read(path, decimal=",")["a"][3] == 4142
 
 
 def test_a_series_remembers_its_file_too(tmp_path, monkeypatch, capsys):

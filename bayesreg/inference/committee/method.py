@@ -3,10 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from bayesreg.data.dataset import Dataset
-from bayesreg.data.groups import row_hashes
 from bayesreg.data.options import check_choice, check_count, check_instance
 from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
@@ -27,7 +25,7 @@ from bayesreg.inference.dependence import (
 )
 from bayesreg.inference.evidence import Evidence
 from bayesreg.inference.problem import Problem, with_outputs
-from bayesreg.inference.results import gaussian_fit
+from bayesreg.inference.results import by_given_row, gaussian_fit
 from bayesreg.model.model import Model
 from bayesreg.model.networks import Linear
 from bayesreg.posterior.gaussian import GaussianPosterior
@@ -123,7 +121,7 @@ class Committee:
                 was_rushed,
                 notes=(_calibration_note(factors), *notes),
                 method=self,
-                held_out_density=_by_given_row(data, tested, choice.stack.log_density),
+                held_out_density=by_given_row(data, tested, choice.stack.log_density),
             )
 
         fit, *others = map(committee, chosen)
@@ -182,20 +180,13 @@ def _correlation(data: Dataset, is_declared: bool, run: Run) -> float:
     return correlation_in_replicates(pilot_problem(data), data.groups, run)
 
 
-def _by_given_row(given: Dataset, rows: Dataset, values: Array) -> Array:
-    """The values of merged and shuffled rows, for the rows as they were given; NaN for the others."""
-    rows = rows if given.groups is not None else replace(rows, groups=None)
-    by_row = pd.Series(values, row_hashes(rows.whole_rows)).groupby(level=0).mean()
-    return by_row.reindex(row_hashes(given.whole_rows)).to_numpy()
-
-
 def _still_missed(fit: Fit, suspects: Dataset) -> Array | None:
     """The positions of the suspects that the finished committee does not follow, as it would a real peak."""
     if not len(suspects.X):
         return None
     mean = fit.predict(suspects.inputs).mean.reshape(suspects.y.shape)
     distance = np.max(np.abs(suspects.y - mean) / fit.scaling.y_scale, axis=1)
-    positions = np.flatnonzero((_by_given_row(fit.data, suspects, distance) > 1) & (fit.data.row_weights > 0))
+    positions = np.flatnonzero((by_given_row(fit.data, suspects, distance) > 1) & (fit.data.row_weights > 0))
     return positions if len(positions) else None
 
 

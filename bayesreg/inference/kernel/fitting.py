@@ -9,6 +9,7 @@ from bayesreg.data.scaling import Scaling
 from bayesreg.data.tables import Array
 from bayesreg.inference.kernel.learning import by_evidence, by_leave_one_out
 from bayesreg.inference.kernel.parameters import Parametrization
+from bayesreg.inference.results import by_given_row
 from bayesreg.model.families import STUDENT
 from bayesreg.model.gaussian_process import Covariance, GaussianProcess, Metric
 from bayesreg.posterior.kernel import LEVEL_NEIGHBORS, KernelPosterior
@@ -125,5 +126,8 @@ def fit_alone(model: GaussianProcess, data: Dataset, run: Run) -> Fit:
     rows, scaling = data.distinct(), Scaling.standard(data)
     rows = rows.take(run.rng(1).permutation(len(rows.X)))
     found = learnt(model, rows, scaling, steps_for(len(rows.X)), run, run.rng(0))
-    fit = fit_of(model, posterior_of(*found, rows, scaling), data, "learnt its metric")
+    posterior = posterior_of(*found, rows, scaling)
+    density = posterior.components_of([posterior.left_out()])[0].log_density(rows.y.T)[0, 0]
+    fit = fit_of(model, posterior, data, "learnt its metric")
+    fit = replace(fit, held_out_density=by_given_row(data, rows, density))
     return replace(fit, converged=False, stop_reason="the time budget ended") if run.is_out_of_time() else fit

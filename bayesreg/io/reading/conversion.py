@@ -39,9 +39,10 @@ def check_percent_signs(table: pd.DataFrame, notation: Notation, earlier: Notati
         list({*notation.percentages} ^ {*earlier.percentages})
     ):
         if table[name].any():
-            here, there = ("", "none") if name in notation.percentages else ("no ", "them")
+            here, there = ("", "none") if name in notation.percentages else ("no ", "them, as in 12%")
             raise ValueError(
-                f"column {name!r} has {here}percent signs, but the fit's file had {there}; write it as there"
+                f"column {name!r} has {here}percent signs, but the fit's file had {there}; "
+                "write it in the same way"
             )
 
 
@@ -49,7 +50,7 @@ def may_conflict(notation: Notation, earlier: Notation) -> bool:
     """Whether the file may have been read by a decimal mark that only a stray cell or a habit speaks for."""
     if earlier.decimal is None or notation.decimal is not None:
         return False
-    return notation.delimiter == earlier.delimiter or notation.usual_decimal != earlier.decimal
+    return notation.delimiter == earlier.delimiter or notation.usual_decimal not in (earlier.decimal, "")
 
 
 def refuse_doubtful(cells: pd.DataFrame, mark: str | None) -> None:
