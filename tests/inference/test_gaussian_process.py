@@ -93,6 +93,16 @@ def test_a_smooth_process_interpolates_a_simulator(rng):
     assert np.std(prediction.mean - y[40:]) < 0.01 * y.std()
 
 
+@given(st.integers(0, 999), st.booleans(), st.sampled_from([0, 1e-9, 1]), st.sampled_from([0, 1, 1e12]))
+def test_repeated_settings_and_any_noise_give_finite_error_bars(seed, smooth, noise, unit):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.integers(4, size=60), np.round(rng.lognormal(0, 3, 60), 1), np.ones(60)])
+    y = unit * (X[:, 0] ** 2 + noise * rng.normal(size=60))
+    prediction = br.fit(X, y, br.GaussianProcess(smooth)).predict(X)
+    assert np.isfinite([prediction.mean, prediction.std, *prediction.interval(0.9)]).all()
+    assert np.std(prediction.mean - y) <= 0.6 * y.std() + 1e-9
+
+
 def test_a_weight_of_two_is_the_row_twice_in_any_units_and_order(rng):
     X, y, _ = steps(rng, 60)
     twice = np.r_[np.arange(60), np.arange(10)][::-1]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from bayesreg.data.tables import Array
 from bayesreg.model.gaussian_process import Covariance, GaussianProcess, Metric, distances_within
@@ -91,7 +92,11 @@ class Parametrization:
         parts, covariance = self.parts(vector), self.covariance(vector)
         rises, matrix = self._rises_and_matrix(parts)
         warped = self._warped(rises, blocks)
-        distances = distances_within(points := warped @ matrix)
+        points = warped @ matrix
+        # With hardly any noise, distances from inner products are too rough for the matrix to stay positive.
+        distances = (
+            np.array(list(map(cdist, points, points))) if self.model.smooth else distances_within(points)
+        )
         values, slopes = covariance.terms(distances, with_slopes=True)
         matrices = values[0] + values[1] + (covariance.height - covariance.variances.sum())
         np.einsum("brr->br", matrices)[:] += covariance.noise_at(row_weights[blocks])
